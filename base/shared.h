@@ -1,0 +1,19 @@
+/* Immutable bytes with several owners, such as one reply to many waiters. For one thread. */
+#pragma once
+
+#include "base/slice.h"
+
+struct tfs_shared {
+    size_t references;
+    struct tfs_slice bytes;
+    /* The same content in another encoding, made at most once. This object owns it. */
+    struct tfs_shared *derived;
+};
+
+/* A copy of `bytes` with one reference, or NULL. */
+struct tfs_shared *tfs_shared_new(struct tfs_slice bytes);
+
+struct tfs_shared *tfs_shared_retain(struct tfs_shared *shared);
+
+/* Accepts NULL. */
+void tfs_shared_release(struct tfs_shared *shared);

@@ -1,0 +1,23 @@
+/* Reading what people type: numbers, durations, sizes and near misses. */
+#pragma once
+
+#include <stdint.h>
+
+#include "base/slice.h"
+
+/* Decimal digits with an optional sign and nothing else. False if malformed or out of range. */
+bool tfs_parse_int(struct tfs_slice text, int64_t min, int64_t max, int64_t *out);
+bool tfs_parse_uint(struct tfs_slice text, uint64_t *out);
+
+/* "250ms", "1.5s", "10m", "2h", "1d"; a bare number is seconds. Rounds up to a millisecond. */
+bool tfs_parse_duration(struct tfs_slice text, uint64_t *ms);
+
+/* "4096", "64KiB", "1.5 GB": KB, MB, GB and TB are powers of 1,000; KiB and the like of 1,024. */
+bool tfs_parse_size(struct tfs_slice text, uint64_t *bytes);
+
+/* Edits (insert, delete, replace, swap) between the first 64 bytes of each, ignoring case. */
+size_t tfs_edit_distance(struct tfs_slice a, struct tfs_slice b);
+
+/* Bytes in the UTF-8 character at the front of `text`; 0 if there is no valid one. */
+size_t tfs_utf8_char_len(struct tfs_slice text);
+bool tfs_utf8_valid(struct tfs_slice text);

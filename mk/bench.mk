@@ -1,0 +1,16 @@
+# Speed and memory, as ratios to a peer in the same run. Each tests/bench/bench_*.py is one topic,
+# and each tests/bench/*.c a program that they may time. ONLY=word picks topics.
+
+BENCH_TOPICS := $(sort $(wildcard tests/bench/bench_*$(ONLY)*.py))
+BENCH_PROGRAMS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/bench/*.c))
+
+.PHONY: bench
+
+$(BUILD)/tests/bench/%: $(BUILD)/obj/tests/bench/%.o $(LIBRARY)
+	@mkdir -p $(@D)
+	@$(LINK) -o $@ $^ $(LDLIBS)
+
+bench: $(PROGRAM) $(BENCH_PROGRAMS) build/oracle/shard_oracle build/oracle/device_oracle
+	@rm -f build/bench/results.jsonl
+	@set -e; for topic in $(BENCH_TOPICS); do \
+		$(TF_ENV) PYTHONPATH=tests:python $(TF_PYTHON) $$topic; done
