@@ -1,0 +1,30 @@
+/* Who may call: the bearer token, certificates, and the networks that stock TensorFlow is in. */
+#pragma once
+
+#include <gnutls/gnutls.h>
+#include <sys/socket.h>
+
+#include "sidecar/config/config.h"
+
+struct tfs_access;
+
+/* Reads the files that the config names, and refuses one that would expose an open listener. */
+enum tfs_code tfs_access_open(const struct tfs_config *config, struct tfs_access **out,
+                              struct tfs_error *err);
+void tfs_access_close(struct tfs_access *access);
+
+/* Judges a caller of anything but a probe, and fails with TFS_UNAUTHENTICATED. `authorization` is
+ * that header's value, empty if absent; `tls` is NULL on a plaintext connection. A server asks for
+ * a client certificate but does not demand it in the handshake, so that probes stay open. */
+enum tfs_code tfs_access_check(const struct tfs_access *access, struct tfs_slice authorization,
+                               gnutls_session_t tls, struct tfs_error *err);
+
+/* Whether `peer` may use the plaintext listener for TensorFlow. */
+bool tfs_access_admits_tensorflow(const struct tfs_access *access, const struct sockaddr *peer);
+
+/* Our certificate and trusted authorities, to serve and to call other sidecars; NULL without TLS.
+ */
+gnutls_certificate_credentials_t tfs_access_credentials(const struct tfs_access *access);
+
+/* The Authorization header for calls to other sidecars; NULL without a token. */
+const char *tfs_access_authorization(const struct tfs_access *access);

@@ -1,0 +1,49 @@
+/* An operation is one thing that the sidecar does, defined once for every transport. */
+#pragma once
+
+#include <protobuf-c/protobuf-c.h>
+
+#include "base/error.h"
+
+#define TFS_RPC(method) "/tfsidecar.v1.Sidecar/" method
+
+struct tfs_call;
+
+enum tfs_operation_flag {
+    /* A probe: it needs no credential, and no limit on waiters or bytes keeps it out. */
+    TFS_OP_PROBE = 1 << 0,
+    /* Stock TensorFlow calls it, so the listener that takes no credentials serves it. */
+    TFS_OP_TENSORFLOW = 1 << 1,
+    /* It reads or changes what the leader stores: only an acting leader may answer from its own
+     * memory, and the reply waits until all changes so far are durable. */
+    TFS_OP_STORED = 1 << 2,
+    /* A follower passes the request to its leader as it is, and never runs the handler. */
+    TFS_OP_FORWARDED = 1 << 3,
+    /* It may wait for other callers, for at most the call's timeout. */
+    TFS_OP_WAITS = 1 << 4,
+};
+
+struct tfs_operation {
+    const char *rpc;    /* The gRPC path, or NULL. */
+    const char *method; /* The HTTP method and path, or NULL. A last segment such as */
+    const char *path;   /* "{group_key}", like a query parameter, sets that request field. */
+    const char *summary;
+
+    const ProtobufCMessageDescriptor *request;
+    const ProtobufCMessageDescriptor *response;
+
+    /* The number of a bytes field that carries a graph, or 0. It is never unpacked or copied: see
+     * `payload` and `reply_payload` in struct tfs_call. Over HTTP it is the whole body; the
+     * request's other fields come from the query, and the response's go into Tfsidecar-* headers.
+     */
+    uint32_t request_payload;
+    uint32_t response_payload;
+
+    /* Of the response's payload over HTTP; NULL means application/x-protobuf. A response field
+     * named content_type overrides it. */
+    const char *content_type;
+    unsigned flags;
+
+    /* Runs on the loop thread. Must lead to exactly one answer, at once or later. */
+    void (*handle)(struct tfs_call *call);
+};

@@ -1,0 +1,88 @@
+/* The settings of one sidecar, read from YAML. docs/config.md describes each key. */
+#pragma once
+
+#include <stdint.h>
+
+#include "base/arena.h"
+
+struct tfs_strings {
+    const char **items;
+    size_t count;
+};
+
+struct tfs_limits {
+    uint64_t graph_bytes;
+    uint64_t inflight_bytes;
+    uint64_t request_bytes; /* Of a request that carries no graph. */
+    uint64_t nodes;
+    uint64_t depth;
+    uint64_t workers;
+    uint64_t group_size;
+    uint64_t groups;
+    uint64_t devices;
+    uint64_t connections; /* On each listener. */
+    uint64_t waiters;
+    uint64_t wait_ms;
+    uint64_t idle_ms; /* How long a client may stay silent, in a request or between two. */
+};
+
+struct tfs_access_config {
+    const char *token_file;
+    const char *tls_cert_file;
+    const char *tls_key_file;
+    const char *tls_ca_file; /* Whom to trust as a server, and as a client where that is asked. */
+    bool tls_require_client_cert;
+    const char *tensorflow_listen; /* Plaintext, and TensorFlow's methods only. */
+    struct tfs_strings tensorflow_networks;
+    struct tfs_strings hosts; /* Names that an HTTP Host header may hold, beside addresses. */
+    bool allow_insecure;
+};
+
+/* Strings are NULL when unset. Everything lives in `arena`, and never changes once loaded. */
+struct tfs_config {
+    struct tfs_arena arena;
+    const char *path;
+
+    const char *listen;
+    const char *grpc_listen;
+    const char *advertise;
+    struct tfs_strings workers; /* From `workers` or `workers_from`; the position is the index. */
+    const char *self;           /* An address or an index. */
+    struct tfs_strings leader;
+    const char *state;
+    uint64_t lease_ms;
+
+    /* Policies and modes are held by their canonical names. */
+    struct {
+        const char *policy;
+        const char *mode;
+        int64_t seed;
+    } sharding;
+    struct {
+        bool new_generation; /* on_restart */
+        uint64_t idle_expiry_ms;
+        uint64_t instances_per_group;
+    } collectives;
+    struct {
+        const char *dispatcher;
+        bool resume;
+        const char *shard_unsharded_jobs;
+    } data_service;
+    struct tfs_access_config access;
+    struct tfs_limits limits;
+};
+
+/* What the command line sets over the file. */
+struct tfs_config_flags {
+    const char *listen;
+    const char *grpc_listen;
+    const char *state;
+};
+
+/* Reads and checks the file; a NULL `path` gives the defaults. `flags` may be NULL.
+ * An error starts with FILE:LINE:COLUMN and says how to fix it. */
+enum tfs_code tfs_config_load(const char *path, const struct tfs_config_flags *flags,
+                              struct tfs_config **out, struct tfs_error *err);
+
+/* Accepts NULL. */
+void tfs_config_free(struct tfs_config *config);

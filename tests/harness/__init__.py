@@ -1,0 +1,1 @@
+"""Starts real sidecars for the end-to-end, conformance and benchmark suites."""
