@@ -1,0 +1,42 @@
+/* A gRPC client's way to one server. sidecar/grpc/client.h makes calls on it.
+ *
+ * A channel connects when a call needs it, and again for the next call after a loss. It never
+ * repeats a call and never backs off: a call that finds no server fails with TFS_UNAVAILABLE.
+ * Everything happens on the loop thread. */
+#pragma once
+
+#include <gnutls/gnutls.h>
+#include <uv.h>
+
+#include "base/error.h"
+
+struct tfs_grpc_channel;
+
+/* Strings are copied. All but `address` may be zero. */
+struct tfs_grpc_channel_options {
+    const char *address; /* HOST:PORT. A name is looked up off the loop, at each connect. */
+
+    /* Turns on TLS. The server's certificate must name HOST and come from an authority that these
+     * trust; a certificate in them is offered as ours. They must outlive the loop. */
+    gnutls_certificate_credentials_t credentials;
+    const char *authorization; /* That header's value on every call. */
+
+    /* A server that is silent for this long is pinged, and counts as lost after as long again. A
+     * connect gets twice this in all. With 0 there are no pings, and a connect gets 20 seconds. */
+    uint64_t keepalive_ms;
+
+    /* A connect failed or the connection ended. Runs before the calls on it fail, and never for
+     * tfs_grpc_channel_close. It may start calls or close the channel. */
+    void (*lost)(void *context, const struct tfs_error *why);
+    void *context;
+};
+
+/* Checks the address's form, and opens no connection yet. */
+enum tfs_code tfs_grpc_channel_open(uv_loop_t *loop, const struct tfs_grpc_channel_options *options,
+                                    struct tfs_grpc_channel **out, struct tfs_error *err);
+
+/* Ends each open call with TFS_CANCELLED before it returns; no callback runs after that. Memory is
+ * freed as the loop runs on. Accepts NULL, and may be called from any callback. */
+void tfs_grpc_channel_close(struct tfs_grpc_channel *channel);
+
+const char *tfs_grpc_channel_address(const struct tfs_grpc_channel *channel);
