@@ -4,6 +4,7 @@
 #include <stdint.h>
 
 #include "base/arena.h"
+#include "resolver/worker/list.h"
 
 struct tfs_strings {
     const char **items;
@@ -47,7 +48,9 @@ struct tfs_config {
     const char *grpc_listen;
     const char *advertise;
     struct tfs_strings workers; /* From `workers` or `workers_from`; the position is the index. */
-    const char *self;           /* An address or an index. */
+    struct tfs_worker_list worker_list; /* The same entries, for look-ups. */
+    const char *self;                   /* An address or an index. */
+    int32_t self_index; /* TFS_NO_INDEX if `self` is unset, or could hold any of several slots. */
     struct tfs_strings leader;
     const char *state;
     uint64_t lease_ms;
@@ -83,6 +86,11 @@ struct tfs_config_flags {
  * An error starts with FILE:LINE:COLUMN and says how to fix it. */
 enum tfs_code tfs_config_load(const char *path, const struct tfs_config_flags *flags,
                               struct tfs_config **out, struct tfs_error *err);
+
+/* The same, for a file that is already in memory. */
+enum tfs_code tfs_config_parse(const char *path, struct tfs_slice text,
+                               const struct tfs_config_flags *flags, struct tfs_config **out,
+                               struct tfs_error *err);
 
 /* Accepts NULL. */
 void tfs_config_free(struct tfs_config *config);
