@@ -4,6 +4,7 @@
 #include <protobuf-c/protobuf-c.h>
 
 #include "base/buffer.h"
+#include "proto/wire.h"
 
 /* Unpacks `bytes` into `arena`. First refuses, with a reason, what protobuf-c would mishandle:
  * damage, deep nesting, and strings with NUL or invalid UTF-8. Repeats of a singular sub-message
@@ -13,6 +14,8 @@ enum tfs_code tfs_message_unpack(const ProtobufCMessageDescriptor *descriptor,
                                  struct tfs_error *err);
 
 void tfs_message_pack(const ProtobufCMessage *message, struct tfs_buffer *out);
+
+enum tfs_wire_type tfs_wire_type_of(ProtobufCType type);
 
 /* Between a slice and a bytes field. Neither copies. */
 static inline struct tfs_slice tfs_slice_of_bytes(ProtobufCBinaryData bytes)

@@ -26,5 +26,13 @@ bool tfs_access_admits_tensorflow(const struct tfs_access *access, const struct 
  */
 gnutls_certificate_credentials_t tfs_access_credentials(const struct tfs_access *access);
 
+/* The same as PEM text, for a library that takes no credentials object. `ca` may be NULL. */
+struct tfs_pem {
+    const char *cert;
+    const char *key;
+    const char *ca;
+};
+const struct tfs_pem *tfs_access_pem(const struct tfs_access *access);
+
 /* The Authorization header for calls to other sidecars; NULL without a token. */
 const char *tfs_access_authorization(const struct tfs_access *access);

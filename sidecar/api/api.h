@@ -17,6 +17,9 @@ struct tfs_api {
     char grpc_address[64];
     char tensorflow_address[64];
 
+    /* For each listener: the configured limit, or its share of the descriptors if that is less. */
+    size_t connection_limit;
+
     /* Each belongs to one module, whose header says what others may do with it. */
     struct tfs_worker_api *workers;
     struct tfs_shard_api *shards;

@@ -1,0 +1,28 @@
+/* Protobuf's JSON mapping, driven by protobuf-c's descriptors.
+ *
+ * Output uses the .proto field names, prints zero values, and writes 64-bit integers as strings.
+ * Input may also use lowerCamelCase, and give any number as a string. */
+#pragma once
+
+#include <jansson.h>
+
+#include "proto/message.h"
+
+/* Appends the wire form of a JSON object to `out`. Blank text is the empty message. */
+enum tfs_code tfs_json_to_wire(const ProtobufCMessageDescriptor *descriptor, struct tfs_slice text,
+                               struct tfs_buffer *out, struct tfs_error *err);
+
+/* Appends one field that is given as text, such as a query parameter. */
+enum tfs_code tfs_text_to_wire(const ProtobufCMessageDescriptor *descriptor, struct tfs_slice name,
+                               struct tfs_slice value, struct tfs_buffer *out,
+                               struct tfs_error *err);
+
+/* A new reference, or NULL when out of memory. */
+json_t *tfs_json_of_message(const ProtobufCMessage *message);
+
+/* Appends the message as one line of JSON. */
+void tfs_json_print(const ProtobufCMessage *message, struct tfs_buffer *out);
+
+/* The same for a message in wire form. */
+enum tfs_code tfs_wire_to_json(const ProtobufCMessageDescriptor *descriptor, struct tfs_slice bytes,
+                               struct tfs_buffer *out, struct tfs_error *err);

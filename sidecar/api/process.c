@@ -1,0 +1,107 @@
+/* The operations that are about the process itself: probes, metrics and an echo. */
+#include "sidecar/api/api.h"
+#include "sidecar/api/call.h"
+#include "sidecar/api/metrics.h"
+#include "tfsidecar/v1/common.pb-c.h"
+
+enum {
+    TEXT_FIELD = 1
+};
+
+extern const struct tfs_module tfs_process_module;
+
+static void report_alive(struct tfs_call *call)
+{
+    tfs_rope_borrow(&call->reply_payload, TFS_LITERAL("ok"));
+    tfs_call_reply(call, NULL);
+}
+
+static void report_ready(struct tfs_call *call)
+{
+    struct tfs_error err;
+    if (tfs_api_ready(call->api, &err) == TFS_OK)
+        report_alive(call);
+    else
+        tfs_call_refuse(call, TFS_UNAVAILABLE, "%s", err.message);
+}
+
+static void report_metrics(struct tfs_call *call)
+{
+    struct tfs_buffer page = {.arena = &call->arena};
+    for (const struct tfs_module *const *module = tfs_modules(); *module; module++) {
+        if ((*module)->metrics)
+            (*module)->metrics(call->api, &page);
+    }
+    tfs_rope_borrow_buffer(&call->reply_payload, &page);
+    tfs_call_reply(call, NULL);
+}
+
+static void echo(struct tfs_call *call)
+{
+    tfs_rope_borrow(&call->reply_payload, call->payload);
+    tfs_call_reply(call, NULL);
+}
+
+static void write_metrics(struct tfs_api *api, struct tfs_buffer *page)
+{
+    struct tfs_error err;
+    size_t resident = 0;
+    uv_resident_set_memory(&resident);
+    tfs_metric_declare(page, "build_info", "The version that is running.");
+    tfs_metric_sample(page, "build_info", "version", TFS_VERSION, 1);
+    tfs_metric(page, "start_time_seconds", "When the process started, in Unix time.",
+               api->started_unix_ms / 1000);
+    tfs_metric(page, "ready", "1 while /readyz answers ok.", tfs_api_ready(api, &err) == TFS_OK);
+    tfs_metric(page, "resident_memory_bytes", "Memory that the process holds.", resident);
+    tfs_metric(page, "inflight_bytes", "Bytes of graphs being received, rewritten or sent.",
+               api->inflight_bytes);
+    tfs_metric(page, "calls_in_progress", "Calls not yet answered, this one included.",
+               api->busy_calls);
+    tfs_metric_declare(page, "requests_total", "Requests answered, by status code.");
+    for (enum tfs_code code = TFS_OK; code < TFS_CODE_COUNT; code++)
+        tfs_metric_sample(page, "requests_total", "code", tfs_code_name(code), api->answers[code]);
+}
+
+#define RETURNS_TEXT(type)                                                                         \
+    .method = "GET", .request = &tfsidecar__v1__empty__descriptor,                                 \
+    .response = &tfsidecar__v1__text__descriptor, .response_payload = TEXT_FIELD,                  \
+    .content_type = type
+
+static const struct tfs_operation operations[] = {
+    {.path = "/healthz",
+     .summary = "Answers ok while the process runs.",
+     RETURNS_TEXT("text/plain"),
+     .flags = TFS_OP_PROBE,
+     .handle = report_alive},
+    {.path = "/livez",
+     .summary = "The same as /healthz.",
+     RETURNS_TEXT("text/plain"),
+     .flags = TFS_OP_PROBE,
+     .handle = report_alive},
+    {.path = "/readyz",
+     .summary = "Answers ok if requests can be served, and otherwise says why not.",
+     RETURNS_TEXT("text/plain"),
+     .flags = TFS_OP_PROBE,
+     .handle = report_ready},
+    {.rpc = TFS_RPC("GetMetrics"),
+     .path = "/metrics",
+     .summary = "Metrics in Prometheus's text format.",
+     RETURNS_TEXT("text/plain; version=0.0.4; charset=utf-8"),
+     .handle = report_metrics},
+    {.rpc = TFS_RPC("Echo"),
+     .method = "POST",
+     .path = "/v1/echo",
+     .summary = "Returns the body unchanged, which shows what carrying a graph costs.",
+     .request = &tfsidecar__v1__text__descriptor,
+     .response = &tfsidecar__v1__text__descriptor,
+     .request_payload = TEXT_FIELD,
+     .response_payload = TEXT_FIELD,
+     .content_type = "application/octet-stream",
+     .handle = echo},
+};
+
+const struct tfs_module tfs_process_module = {
+    .name = "process",
+    TFS_OPERATIONS(operations),
+    .metrics = write_metrics,
+};

@@ -1,0 +1,104 @@
+#include "sidecar/system/file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static enum tfs_code fail_on(const char *verb, const char *path, struct tfs_error *err)
+{
+    int cause = errno;
+    enum tfs_code code = cause == ENOENT                      ? TFS_NOT_FOUND
+                         : cause == EACCES                    ? TFS_PERMISSION_DENIED
+                         : cause == ENOSPC || cause == ENOMEM ? TFS_RESOURCE_EXHAUSTED
+                                                              : TFS_INVALID_ARGUMENT;
+    return tfs_fail(err, code, "cannot %s %s: %s", verb, TFS_QUOTE_STRING(path), strerror(cause));
+}
+
+static enum tfs_code read_all(int fd, const char *path, uint64_t limit, struct tfs_buffer *out,
+                              struct tfs_error *err)
+{
+    struct stat status;
+    if (fstat(fd, &status) != 0)
+        return fail_on("read", path, err);
+    size_t start = out->len, expected = S_ISREG(status.st_mode) ? (size_t)status.st_size : 0;
+
+    /* One byte beyond the expected size shows the end without a second allocation. */
+    for (size_t wanted = expected + 1; expected <= limit && out->len - start <= limit; wanted = 1) {
+        char *end = tfs_buffer_reserve(out, wanted);
+        if (!end)
+            return tfs_out_of_memory(err);
+        ssize_t got = read(fd, end, out->capacity - out->len);
+        if (got == 0)
+            return TFS_OK;
+        if (got < 0 && errno != EINTR)
+            return fail_on("read", path, err);
+        out->len += got > 0 ? (size_t)got : 0;
+    }
+    return tfs_fail(err, TFS_RESOURCE_EXHAUSTED, "%s is larger than the limit of %" PRIu64 " bytes",
+                    TFS_QUOTE_STRING(path), limit);
+}
+
+enum tfs_code tfs_file_read(const char *path, uint64_t limit, struct tfs_buffer *out,
+                            struct tfs_error *err)
+{
+    if (strcmp(path, "-") == 0)
+        return read_all(STDIN_FILENO, path, limit, out, err);
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return fail_on("read", path, err);
+    enum tfs_code code = read_all(fd, path, limit, out, err);
+    close(fd);
+    return code;
+}
+
+/* Closes `file`, which may be NULL. On failure errno holds the cause. */
+static bool write_and_close(FILE *file, const struct tfs_rope *content)
+{
+    if (!file)
+        return false;
+    for (size_t i = 0; i < content->count; i++)
+        fwrite(content->pieces[i].ptr, 1, content->pieces[i].len, file);
+    bool written = !ferror(file);
+    return fclose(file) == 0 && written;
+}
+
+static bool replace(const char *path, const struct tfs_rope *content)
+{
+    /* Following a symbolic link keeps the link. */
+    char real[PATH_MAX], draft[PATH_MAX + 32];
+    const char *target = realpath(path, real) ? real : path;
+    snprintf(draft, sizeof draft, "%s.%d.tmp", target, (int)getpid());
+    FILE *file = fopen(draft, "wbxe");
+    if (!file)
+        return false;
+    struct stat old;
+    if (stat(target, &old) == 0)
+        fchmod(fileno(file), old.st_mode & ACCESSPERMS);
+    if (write_and_close(file, content) && rename(draft, target) == 0)
+        return true;
+    int cause = errno;
+    unlink(draft);
+    errno = cause;
+    return false;
+}
+
+enum tfs_code tfs_file_write(const char *path, const struct tfs_rope *content,
+                             struct tfs_error *err)
+{
+    if (content->failed)
+        return tfs_out_of_memory(err);
+    struct stat status;
+    bool written;
+    if (strcmp(path, "-") == 0)
+        written = write_and_close(fdopen(fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0), "wb"), content);
+    else if (stat(path, &status) == 0 && !S_ISREG(status.st_mode))
+        written = write_and_close(fopen(path, "wbe"), content);
+    else
+        written = replace(path, content);
+    return written ? TFS_OK : fail_on("write", path, err);
+}
