@@ -1,0 +1,151 @@
+#include "shard/graph/attr.h"
+
+#include "proto/writer.h"
+
+enum {
+    FUNCTION_NAME = 1,
+    FUNCTION_ATTR = 2,
+    /* Well past protobuf's own 100, which no TensorFlow process would read beyond. */
+    DEEPEST_NESTING = 1024,
+};
+
+bool tfs_attr_next(struct tfs_slice *rest, struct tfs_attr *out)
+{
+    for (struct tfs_field entry; tfs_wire_take(rest, &entry);) {
+        if (!tfs_field_is(&entry, TFS_NODE_ATTR, TFS_WIRE_LEN))
+            continue;
+        *out = (struct tfs_attr){TFS_LITERAL(""), TFS_LITERAL("")};
+        for (struct tfs_field part; tfs_wire_take(&entry.payload, &part);) {
+            if (tfs_field_is(&part, TFS_ENTRY_KEY, TFS_WIRE_LEN))
+                out->name = part.payload;
+            else if (tfs_field_is(&part, TFS_ENTRY_VALUE, TFS_WIRE_LEN))
+                out->value = part.payload;
+        }
+        return true;
+    }
+    return false;
+}
+
+struct tfs_slice tfs_attr_find(const struct tfs_node *node, const char *name)
+{
+    struct tfs_slice rest = node->bytes, wanted = tfs_slice_of(name), value = {0};
+    for (struct tfs_attr attr; tfs_attr_next(&rest, &attr);) {
+        if (tfs_slice_equal(attr.name, wanted))
+            value = attr.value;
+    }
+    return value;
+}
+
+int64_t tfs_attr_number(const struct tfs_node *node, const char *name, int64_t absent)
+{
+    struct tfs_slice value = tfs_attr_find(node, name);
+    for (struct tfs_field field; tfs_wire_take(&value, &field);) {
+        if (field.type == TFS_WIRE_VARINT)
+            absent = (int64_t)field.value;
+    }
+    return absent;
+}
+
+struct tfs_slice tfs_attr_string(const struct tfs_node *node, const char *name)
+{
+    return tfs_wire_find_bytes(tfs_attr_find(node, name), TFS_ATTR_STRING);
+}
+
+struct tfs_slice tfs_attr_function(const struct tfs_node *node, const char *name)
+{
+    struct tfs_slice function = tfs_wire_find_bytes(tfs_attr_find(node, name), TFS_ATTR_FUNCTION);
+    return tfs_wire_find_bytes(function, FUNCTION_NAME);
+}
+
+bool tfs_callees_next(struct tfs_callees *callees, struct tfs_slice *name)
+{
+    struct tfs_field field;
+    for (;;) {
+        while (tfs_wire_take(&callees->list, &field)) {
+            if (tfs_field_is(&field, TFS_ATTR_LIST_FUNCTION, TFS_WIRE_LEN))
+                goto found;
+        }
+        struct tfs_attr attr;
+        if (!tfs_attr_next(&callees->attrs, &attr))
+            return false;
+        if (tfs_wire_find(attr.value, TFS_ATTR_FUNCTION, TFS_WIRE_LEN, &field))
+            goto found;
+        callees->list = tfs_wire_find_bytes(attr.value, TFS_ATTR_LIST);
+    }
+found:
+    *name = tfs_wire_find_bytes(field.payload, FUNCTION_NAME);
+    return true;
+}
+
+/* The messages through which an AttrValue can hold another. */
+enum holder {
+    VALUE,
+    LIST,
+    FUNCTION,
+    ENTRY,
+    LEAF
+};
+
+static enum holder holder_inside(enum holder outer, const struct tfs_field *field)
+{
+    static const struct {
+        enum holder outer;
+        uint32_t number;
+        enum holder inner;
+    } ways[] = {
+        {VALUE, TFS_ATTR_LIST, LIST},
+        {VALUE, TFS_ATTR_FUNCTION, FUNCTION},
+        {LIST, TFS_ATTR_LIST_FUNCTION, FUNCTION},
+        {FUNCTION, FUNCTION_ATTR, ENTRY},
+        {ENTRY, TFS_ENTRY_VALUE, VALUE},
+    };
+    for (size_t i = 0; i < TFS_COUNT(ways); i++) {
+        if (ways[i].outer == outer && tfs_field_is(field, ways[i].number, TFS_WIRE_LEN))
+            return ways[i].inner;
+    }
+    return LEAF;
+}
+
+bool tfs_attr_nests_within(struct tfs_slice value, uint64_t levels)
+{
+    struct level {
+        struct tfs_slice rest;
+        enum holder holder;
+    } stack[DEEPEST_NESTING];
+    stack[0] = (struct level){value, VALUE};
+    for (size_t depth = 1; depth > 0;) {
+        struct tfs_field field;
+        if (!tfs_wire_take(&stack[depth - 1].rest, &field)) {
+            depth--;
+            continue;
+        }
+        enum holder inner = holder_inside(stack[depth - 1].holder, &field);
+        if (inner == LEAF)
+            continue;
+        if (depth > levels || depth == DEEPEST_NESTING)
+            return false;
+        stack[depth++] = (struct level){field.payload, inner};
+    }
+    return true;
+}
+
+struct tfs_slice tfs_attr_of_buffer(const struct tfs_buffer *value)
+{
+    return value->failed ? TFS_ATTR_FAILED : tfs_buffer_slice(value);
+}
+
+struct tfs_slice tfs_attr_of_number(struct tfs_arena *arena, enum tfs_attr_field field,
+                                    int64_t number)
+{
+    struct tfs_buffer value = {.arena = arena};
+    tfs_write_varint(&value, field, (uint64_t)number);
+    return tfs_attr_of_buffer(&value);
+}
+
+struct tfs_slice tfs_attr_of_bytes(struct tfs_arena *arena, enum tfs_attr_field field,
+                                   struct tfs_slice bytes)
+{
+    struct tfs_buffer value = {.arena = arena};
+    tfs_write_bytes(&value, field, bytes);
+    return tfs_attr_of_buffer(&value);
+}

@@ -1,0 +1,42 @@
+/* Edits to an indexed graph, which yield its new bytes as a rope. What no edit touches is
+ * borrowed from the input, byte for byte. The index itself never changes.
+ *
+ * Everything lives in the graph's arena. Running out of memory spoils the editor quietly, and
+ * tfs_editor_finish reports it, so edits need no checks. */
+#pragma once
+
+#include "shard/graph/draft.h"
+#include "shard/graph/function.h"
+
+struct tfs_editor {
+    const struct tfs_graph *graph;
+    bool *removed; /* By node id. */
+    struct tfs_node_writer added;
+    struct tfs_table names;           /* Those handed out, each with its last suffix. */
+    struct tfs_function_edit *bodies; /* By function, once one is edited. */
+};
+
+enum tfs_code tfs_editor_init(struct tfs_editor *editor, const struct tfs_graph *graph,
+                              struct tfs_error *err);
+
+/* A name that no node has or had and that was not handed out before: `wanted`, or else `wanted`
+ * with "_1", "_2" and so on. It may be `wanted` itself, which must live as long as the editor. */
+struct tfs_slice tfs_editor_name(struct tfs_editor *editor, struct tfs_slice wanted);
+
+/* New nodes follow the last of the old ones, in the order of these calls. */
+void tfs_editor_add(struct tfs_editor *editor, const struct tfs_draft *draft);
+void tfs_editor_remove(struct tfs_editor *editor, const struct tfs_node *node);
+
+/* Removes the draft's base and adds the draft. At most once for each node. */
+void tfs_editor_replace(struct tfs_editor *editor, const struct tfs_draft *draft);
+
+/* The same two for the body of a function. Replace its nodes in the order of their bytes. */
+void tfs_editor_add_in(struct tfs_editor *editor, const struct tfs_function *function,
+                       const struct tfs_draft *draft);
+void tfs_editor_replace_in(struct tfs_editor *editor, const struct tfs_function *function,
+                           const struct tfs_draft *draft);
+
+/* Appends the edited graph to `out`. Fails if memory ran out, or if the result is larger than the
+ * limit on a graph's bytes. */
+enum tfs_code tfs_editor_finish(struct tfs_editor *editor, struct tfs_rope *out,
+                                struct tfs_error *err);
