@@ -1,0 +1,19 @@
+/* Collective groups and instances, as operations and as other modules see them. */
+#pragma once
+
+#include "sidecar/api/api.h"
+
+extern const struct tfs_module tfs_collective_module;
+
+/* Forgets the groups and instances that `device` (a full name in the usual spelling) holds in these
+ * containers, and fails their waiters with `why`. No containers means all, and "" is the default
+ * one. A follower also tells its leader. */
+void tfs_collectives_clear_device(struct tfs_api *api, struct tfs_slice device,
+                                  char *const *containers, size_t count,
+                                  const struct tfs_error *why);
+
+/* Copies the names of a group's members into `arena`, in the order of their ranks. TFS_NOT_FOUND if
+ * this sidecar does not know the group; TFS_FAILED_PRECONDITION if it is not complete. */
+enum tfs_code tfs_collectives_members(struct tfs_api *api, struct tfs_slice job, int32_t group_key,
+                                      struct tfs_arena *arena, struct tfs_slice **names,
+                                      size_t *count, struct tfs_error *err);
