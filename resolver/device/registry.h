@@ -1,0 +1,72 @@
+/* The devices that one sidecar knows, under every name that they answer to.
+ *
+ * A change applies whole or not at all. A device that a function returns lives until it is
+ * removed; a request that outlasts the current step copies what it needs. */
+#pragma once
+
+#include "base/list.h"
+#include "base/table.h"
+#include "resolver/device/name.h"
+#include "tensorflow/device_attributes.pb-c.h"
+
+struct tfs_device {
+    struct tfs_slice name; /* One of the two full aliases. */
+    struct tfs_slice aliases[TFS_ALIAS_COUNT];
+    struct tfs_slice type;
+    struct tfs_slice description;
+    struct tfs_slice attributes; /* A DeviceAttributes in wire form. */
+    uint64_t incarnation;
+
+    struct tfs_list link;
+    /* Devices of other tasks with the same local names. The newest owns them. */
+    struct tfs_device *older;
+    struct tfs_device *newer;
+    char bytes[];
+};
+
+struct tfs_registry {
+    struct tfs_list devices; /* In the order of adding. */
+    size_t count;
+    const struct tfs_device *host_cpu; /* The first CPU:0, or NULL. */
+    struct tfs_table by_alias;
+};
+
+void tfs_registry_init(struct tfs_registry *registry);
+
+/* Removes every device, the host CPU too. The registry may be used again. */
+void tfs_registry_free(struct tfs_registry *registry);
+
+/* A malformed name, or one that is taken, is TFS_INVALID_ARGUMENT. A device with no type gets the
+ * one in its name. */
+enum tfs_code tfs_registry_add(struct tfs_registry *registry,
+                               Tensorflow__DeviceAttributes *const *devices, size_t count,
+                               struct tfs_error *err);
+
+/* Moves the named devices to the list `removed`, for the caller to see and then pass to
+ * tfs_devices_free. An unknown name, or the host CPU, is TFS_INVALID_ARGUMENT. */
+enum tfs_code tfs_registry_remove(struct tfs_registry *registry, char *const *names, size_t count,
+                                  struct tfs_list *removed, struct tfs_error *err);
+void tfs_devices_free(struct tfs_list *devices);
+
+/* The device that answers to `name`, or NULL. */
+const struct tfs_device *tfs_registry_find(const struct tfs_registry *registry,
+                                           struct tfs_slice name);
+
+/* The same, but an unknown name is TFS_INVALID_ARGUMENT. */
+enum tfs_code tfs_registry_lookup(const struct tfs_registry *registry, struct tfs_slice name,
+                                  const struct tfs_device **out, struct tfs_error *err);
+
+/* Zeroed, it matches every device. */
+struct tfs_device_filter {
+    struct tfs_slice type;
+    const uint64_t *incarnation;
+};
+
+/* The first matching device that was added after `after`, which may be NULL; NULL at the end. */
+const struct tfs_device *tfs_registry_next(const struct tfs_registry *registry,
+                                           struct tfs_device_filter filter,
+                                           const struct tfs_device *after);
+size_t tfs_registry_count(const struct tfs_registry *registry, struct tfs_device_filter filter);
+
+/* Appends a line "NAME -> DESCRIPTION" for each device that has a description. */
+void tfs_registry_write_mapping(const struct tfs_registry *registry, struct tfs_buffer *out);
