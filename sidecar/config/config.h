@@ -6,6 +6,11 @@
 #include "base/arena.h"
 #include "resolver/worker/list.h"
 
+/* Of a config file, and of a file that workers_from names. */
+enum {
+    TFS_LARGEST_CONFIG = 256 << 20
+};
+
 struct tfs_strings {
     const char **items;
     size_t count;
@@ -39,6 +44,17 @@ struct tfs_access_config {
     bool allow_insecure;
 };
 
+struct tfs_workers_from {
+    const struct tfs_roster_format *format;
+    const char *value;
+    const char *file;
+    const char *env;
+    const char *port;
+    const char *job;
+    const char *tasks_per_node;
+    uint64_t count;
+};
+
 /* Strings are NULL when unset. Everything lives in `arena`, and never changes once loaded. */
 struct tfs_config {
     struct tfs_arena arena;
@@ -47,6 +63,7 @@ struct tfs_config {
     const char *listen;
     const char *grpc_listen;
     const char *advertise;
+    struct tfs_workers_from workers_from;
     struct tfs_strings workers; /* From `workers` or `workers_from`; the position is the index. */
     struct tfs_worker_list worker_list; /* The same entries, for look-ups. */
     const char *self;                   /* An address or an index. */

@@ -1,0 +1,161 @@
+#include "resolver/worker/format/roster.h"
+
+#include <ctype.h>
+
+#include "base/text.h"
+
+static enum tfs_code read_address(struct tfs_roster *roster, struct tfs_slice item,
+                                  struct tfs_error *err)
+{
+    return tfs_roster_add(roster, item, 1, err);
+}
+
+static enum tfs_code read_lines(struct tfs_roster *roster, struct tfs_slice text,
+                                struct tfs_error *err)
+{
+    TFS_TRY(tfs_roster_each_item(roster, text, read_address, err));
+    const char *tpu_hosts = roster->variable("TPU_WORKER_HOSTNAMES");
+    if (tpu_hosts && tfs_slice_is(text, tpu_hosts))
+        roster->self = tfs_roster_index_variable(roster, "TPU_WORKER_ID");
+    return TFS_OK;
+}
+
+const struct tfs_roster_format tfs_lines_format = {"lines", read_lines};
+
+enum tfs_code tfs_roster_format_find(struct tfs_slice name, const struct tfs_roster_format **out,
+                                     struct tfs_error *err)
+{
+    static const struct tfs_roster_format *const formats[] = {
+        &tfs_lines_format,    &tfs_tf_config_format, &tfs_slurm_format,
+        &tfs_hostfile_format, &tfs_pattern_format,
+    };
+    for (size_t i = 0; i < TFS_COUNT(formats); i++) {
+        *out = formats[i];
+        if (tfs_slice_is_anycase(name, formats[i]->name))
+            return TFS_OK;
+    }
+    return tfs_fail(err, TFS_INVALID_ARGUMENT,
+                    "%s is not a list format; use lines, tf_config, slurm, hostfile or pattern",
+                    TFS_QUOTE(name));
+}
+
+enum tfs_code tfs_roster_read(struct tfs_roster *roster, const struct tfs_roster_format *format,
+                              struct tfs_slice text, struct tfs_error *err)
+{
+    roster->self = TFS_NO_INDEX;
+    tfs_slice_consume(&text, "\xef\xbb\xbf");
+    if (text.len > 0 && memchr(text.ptr, '\0', text.len))
+        return tfs_fail(err, TFS_INVALID_ARGUMENT,
+                        "the list holds NUL bytes, as UTF-16 does; save it as UTF-8");
+    if (tfs_slice_trim(text).len > 0)
+        TFS_TRY(format->read(roster, text, err));
+    roster->line = 0;
+    if (roster->entry_count == 0)
+        return tfs_fail(err, TFS_INVALID_ARGUMENT,
+                        "the list is empty; it must name at least one worker");
+    if (roster->self != TFS_NO_INDEX && (size_t)roster->self >= roster->entry_count)
+        return tfs_fail(err, TFS_INVALID_ARGUMENT,
+                        "the environment says that this is worker %d, but only %zu are listed",
+                        roster->self, roster->entry_count);
+    return TFS_OK;
+}
+
+enum tfs_code tfs_roster_check_room(const struct tfs_roster *roster, uint64_t more,
+                                    struct tfs_error *err)
+{
+    if (more <= roster->limit - roster->entry_count)
+        return TFS_OK;
+    return tfs_fail(err, TFS_INVALID_ARGUMENT,
+                    "the list comes to more than %zu workers; shorten it, or raise limits.workers",
+                    roster->limit);
+}
+
+enum tfs_code tfs_roster_add(struct tfs_roster *roster, struct tfs_slice address, uint64_t copies,
+                             struct tfs_error *err)
+{
+    TFS_TRY(tfs_roster_check_room(roster, copies, err));
+    const char *text = roster->port && !tfs_address_has_port(address)
+                           ? tfs_arena_printf(roster->arena, "%.*s:%s", (int)address.len,
+                                              address.ptr, roster->port)
+                           : tfs_arena_string(roster->arena, address);
+    for (uint64_t i = 0; i < copies; i++) {
+        struct tfs_roster_entry *entries =
+            tfs_arena_grow(roster->arena, roster->entries, roster->entry_count, &roster->capacity,
+                           sizeof *entries);
+        if (!text || !entries)
+            return tfs_out_of_memory(err);
+        entries[roster->entry_count++] = (struct tfs_roster_entry){text, roster->line};
+        roster->entries = entries;
+    }
+    return TFS_OK;
+}
+
+static struct tfs_slice next_line(struct tfs_slice *rest)
+{
+    size_t len = 0;
+    while (len < rest->len && rest->ptr[len] != '\n' && rest->ptr[len] != '\r')
+        len++;
+    struct tfs_slice line = tfs_slice_head(*rest, len);
+    *rest = tfs_slice_tail(*rest, len);
+    tfs_slice_consume(rest, "\r");
+    tfs_slice_consume(rest, "\n");
+    return line;
+}
+
+static struct tfs_slice next_item(struct tfs_slice *line)
+{
+    size_t len = 0;
+    for (bool bracketed = false; len < line->len && (bracketed || line->ptr[len] != ','); len++)
+        bracketed = line->ptr[len] == '[' || (bracketed && line->ptr[len] != ']');
+    struct tfs_slice item = tfs_slice_trim(tfs_slice_head(*line, len));
+    *line = tfs_slice_tail(*line, len + (len < line->len));
+
+    /* Quotes may surround several items, so they need not pair up within one. */
+    if (!tfs_slice_consume(&item, "\""))
+        tfs_slice_consume(&item, "'");
+    if (item.len > 0 && (item.ptr[item.len - 1] == '"' || item.ptr[item.len - 1] == '\''))
+        item.len--;
+    return tfs_slice_trim(item);
+}
+
+enum tfs_code tfs_roster_each_item(struct tfs_roster *roster, struct tfs_slice text,
+                                   enum tfs_code (*read)(struct tfs_roster *roster,
+                                                         struct tfs_slice item,
+                                                         struct tfs_error *err),
+                                   struct tfs_error *err)
+{
+    for (roster->line = 1; text.len > 0; roster->line++) {
+        struct tfs_slice commented = next_line(&text), line = tfs_slice_cut(&commented, '#');
+        while (line.len > 0) {
+            struct tfs_slice item = next_item(&line);
+            if (item.len > 0)
+                TFS_TRY(read(roster, item, err));
+        }
+    }
+    roster->line = 0;
+    return TFS_OK;
+}
+
+static bool separates(char character, char separator)
+{
+    return character == separator || isspace((unsigned char)character);
+}
+
+struct tfs_slice tfs_roster_next_word(struct tfs_slice *rest, char separator)
+{
+    while (rest->len > 0 && separates(rest->ptr[0], separator))
+        *rest = tfs_slice_tail(*rest, 1);
+    size_t len = 0;
+    while (len < rest->len && !separates(rest->ptr[len], separator))
+        len++;
+    struct tfs_slice word = tfs_slice_head(*rest, len);
+    *rest = tfs_slice_tail(*rest, len);
+    return word;
+}
+
+int32_t tfs_roster_index_variable(const struct tfs_roster *roster, const char *name)
+{
+    int64_t index;
+    bool valid = tfs_parse_int(tfs_slice_of(roster->variable(name)), 0, INT32_MAX, &index);
+    return valid ? (int32_t)index : TFS_NO_INDEX;
+}

@@ -1,0 +1,70 @@
+/* Reads the worker lists that schedulers and launchers write. The format is stated, never guessed:
+ * in a hostfile, "host:4" is a count of processes. */
+#pragma once
+
+#include "base/buffer.h"
+#include "resolver/worker/list.h"
+
+struct tfs_roster_entry {
+    const char *address; /* Not yet checked: tfs_worker_list_add does that. */
+    size_t line;
+};
+
+struct tfs_roster {
+    /* Set by the caller. Options are NULL or 0 when absent. */
+    struct tfs_arena *arena;
+    size_t limit;               /* On the number of entries. */
+    const char *port;           /* For entries that have none. */
+    const char *job;            /* tf_config */
+    const char *tasks_per_node; /* slurm */
+    uint64_t count;             /* pattern */
+    /* An environment variable, or NULL if it is unset. */
+    const char *(*variable)(const char *name);
+
+    /* The result, in `arena`. */
+    struct tfs_roster_entry *entries;
+    size_t entry_count;
+    size_t capacity;
+    int32_t self; /* Which entry this process is, or TFS_NO_INDEX. */
+    size_t line;  /* Being read, or at fault; 0 if no one line is. */
+};
+
+struct tfs_roster_format {
+    const char *name;
+    enum tfs_code (*read)(struct tfs_roster *roster, struct tfs_slice text, struct tfs_error *err);
+};
+
+extern const struct tfs_roster_format tfs_lines_format, tfs_tf_config_format, tfs_slurm_format,
+    tfs_hostfile_format, tfs_pattern_format;
+
+/* The format of that name, in any letter case. */
+enum tfs_code tfs_roster_format_find(struct tfs_slice name, const struct tfs_roster_format **out,
+                                     struct tfs_error *err);
+
+/* Fills the result. A text that lists nobody is refused, since an empty list admits anybody. */
+enum tfs_code tfs_roster_read(struct tfs_roster *roster, const struct tfs_roster_format *format,
+                              struct tfs_slice text, struct tfs_error *err);
+
+/* For the formats. */
+
+/* Refuses `more` further entries if they would pass the limit. */
+enum tfs_code tfs_roster_check_room(const struct tfs_roster *roster, uint64_t more,
+                                    struct tfs_error *err);
+
+/* Appends `copies` entries for `address`. */
+enum tfs_code tfs_roster_add(struct tfs_roster *roster, struct tfs_slice address, uint64_t copies,
+                             struct tfs_error *err);
+
+/* Calls `read` with each item that is not blank. Line ends and commas outside brackets separate
+ * items, '#' starts a comment, and quotes around an item are dropped. */
+enum tfs_code tfs_roster_each_item(struct tfs_roster *roster, struct tfs_slice text,
+                                   enum tfs_code (*read)(struct tfs_roster *roster,
+                                                         struct tfs_slice item,
+                                                         struct tfs_error *err),
+                                   struct tfs_error *err);
+
+/* Takes the next run of characters other than white space and `separator` off `rest`. */
+struct tfs_slice tfs_roster_next_word(struct tfs_slice *rest, char separator);
+
+/* The index that an environment variable holds, or TFS_NO_INDEX. */
+int32_t tfs_roster_index_variable(const struct tfs_roster *roster, const char *name);

@@ -1,0 +1,42 @@
+/* tfsidecar check: reads a config as `serve` would, and prints the worker list. */
+#include "sidecar/cli/check.h"
+
+#include "sidecar/config/config.h"
+#include "sidecar/system/file.h"
+
+static enum tfs_code print_workers(const struct tfs_config *config, struct tfs_error *err)
+{
+    struct tfs_arena arena = {0};
+    struct tfs_buffer lines = {0};
+    struct tfs_rope output = {.arena = &arena};
+    for (size_t i = 0; i < config->workers.count; i++)
+        tfs_buffer_printf(&lines, "%zu\t%s\n", i, config->workers.items[i]);
+    tfs_rope_borrow_buffer(&output, &lines);
+    enum tfs_code code = output.failed ? tfs_out_of_memory(err) : tfs_file_write("-", &output, err);
+    tfs_buffer_free(&lines);
+    tfs_arena_free(&arena);
+    return code;
+}
+
+static enum tfs_exit run(const struct tfs_arguments *arguments)
+{
+    struct tfs_config *config = NULL;
+    struct tfs_error err;
+    enum tfs_code code = tfs_config_load(tfs_argument(arguments, "config"), NULL, &config, &err);
+    if (code == TFS_OK)
+        code = print_workers(config, &err);
+    tfs_config_free(config);
+    return tfs_report(code, &err);
+}
+
+static const struct tfs_option options[] = {
+    {"config", "FILE", "the config to check", 'c', true},
+};
+
+const struct tfs_command tfs_check_command = {
+    .name = "check",
+    .summary = "Check a config, and print each worker's index and address",
+    .example = "--config /etc/tfsidecar/config.yaml",
+    TFS_OPTIONS(options),
+    .run = run,
+};

@@ -1,0 +1,5 @@
+#pragma once
+
+#include "sidecar/cli/command.h"
+
+extern const struct tfs_command tfs_check_command;
