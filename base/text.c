@@ -120,6 +120,15 @@ size_t tfs_edit_distance(struct tfs_slice a, struct tfs_slice b)
     return cost[rows][columns];
 }
 
+void tfs_nearest_offer(struct tfs_nearest *nearest, const char *candidate)
+{
+    size_t distance = tfs_edit_distance(nearest->typed, tfs_slice_of(candidate));
+    if (!nearest->name || distance < nearest->distance) {
+        nearest->name = candidate;
+        nearest->distance = distance;
+    }
+}
+
 size_t tfs_utf8_char_len(struct tfs_slice text)
 {
     ucs4_t character;

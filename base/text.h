@@ -18,6 +18,15 @@ bool tfs_parse_size(struct tfs_slice text, uint64_t *bytes);
 /* Edits (insert, delete, replace, swap) between the first 64 bytes of each, ignoring case. */
 size_t tfs_edit_distance(struct tfs_slice a, struct tfs_slice b);
 
+/* Finds what a misspelling meant: set `typed`, offer each candidate, and read `name`. */
+struct tfs_nearest {
+    struct tfs_slice typed;
+    const char *name; /* NULL until one is offered. */
+    size_t distance;
+};
+
+void tfs_nearest_offer(struct tfs_nearest *nearest, const char *candidate);
+
 /* Bytes in the UTF-8 character at the front of `text`; 0 if there is no valid one. */
 size_t tfs_utf8_char_len(struct tfs_slice text);
 bool tfs_utf8_valid(struct tfs_slice text);

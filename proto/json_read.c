@@ -30,20 +30,14 @@ static enum tfs_code find_field(const ProtobufCMessageDescriptor *descriptor, st
         if (tfs_slice_is(name, (*out)->name) || is_camel_case_of(name, (*out)->name))
             return TFS_OK;
     }
-    const char *nearest = NULL;
-    size_t least = SIZE_MAX;
-    for (unsigned i = 0; i < descriptor->n_fields; i++) {
-        size_t distance = tfs_edit_distance(name, tfs_slice_of(descriptor->fields[i].name));
-        if (distance < least) {
-            least = distance;
-            nearest = descriptor->fields[i].name;
-        }
-    }
-    if (!nearest)
+    struct tfs_nearest nearest = {.typed = name};
+    for (unsigned i = 0; i < descriptor->n_fields; i++)
+        tfs_nearest_offer(&nearest, descriptor->fields[i].name);
+    if (!nearest.name)
         return tfs_fail(err, TFS_INVALID_ARGUMENT, "unknown field %s; this request takes none",
                         TFS_QUOTE(name));
     return tfs_fail(err, TFS_INVALID_ARGUMENT, "unknown field %s; the nearest is '%s'",
-                    TFS_QUOTE(name), nearest);
+                    TFS_QUOTE(name), nearest.name);
 }
 
 static bool parse_signed(struct tfs_slice text, int64_t min, int64_t max, uint64_t *bits)

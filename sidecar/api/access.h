@@ -6,6 +6,9 @@
 
 #include "sidecar/config/config.h"
 
+/* For GnuTLS: TLS 1.2 and later. */
+#define TFS_TLS_PRIORITIES "NORMAL:-VERS-TLS1.0:-VERS-TLS1.1"
+
 struct tfs_access;
 
 /* Reads the files that the config names, and refuses one that would expose an open listener. */

@@ -85,10 +85,8 @@ void tfs_api_drain(struct tfs_api *api)
     struct tfs_list visited;
     tfs_list_init(&visited);
     for (struct tfs_list *link; (link = tfs_list_pop(&api->calls));) {
-        struct tfs_call *call = TFS_CONTAINER_OF(link, struct tfs_call, link);
         tfs_list_append(&visited, link);
-        if (call->operation->flags & TFS_OP_WAITS)
-            tfs_call_interrupt(call, TFS_UNAVAILABLE);
+        tfs_call_interrupt(TFS_CONTAINER_OF(link, struct tfs_call, link), TFS_UNAVAILABLE);
     }
     for (struct tfs_list *link; (link = tfs_list_pop(&visited));)
         tfs_list_append(&api->calls, link);

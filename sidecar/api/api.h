@@ -6,6 +6,12 @@
 #include "base/list.h"
 #include "base/table.h"
 #include "sidecar/api/module.h"
+#include "sidecar/system/socket.h"
+
+/* A listener may hold this many beyond its limit, while those that it dismissed are leaving. */
+enum {
+    TFS_SPARE_CONNECTIONS = 16
+};
 
 struct tfs_api {
     uv_loop_t *loop;
@@ -13,9 +19,9 @@ struct tfs_api {
     const struct tfs_access *access;
 
     /* HOST:PORT as bound, with the port that the system picked; empty if not listening. */
-    char http_address[64];
-    char grpc_address[64];
-    char tensorflow_address[64];
+    char http_address[TFS_ADDRESS_SIZE];
+    char grpc_address[TFS_ADDRESS_SIZE];
+    char tensorflow_address[TFS_ADDRESS_SIZE];
 
     /* For each listener: the configured limit, or its share of the descriptors if that is less. */
     size_t connection_limit;

@@ -7,12 +7,14 @@
 #include "sidecar/config/config.h"
 
 struct tfs_api;
-struct tfs_records; /* sidecar/state/records.h */
+struct tfs_grpc_service; /* sidecar/grpc/service.h */
+struct tfs_records;      /* sidecar/state/records.h */
 
 struct tfs_module {
     const char *name;
     const struct tfs_operation *operations;
     size_t operation_count;
+    const struct tfs_grpc_service *grpc_service; /* Calls that it serves stream by stream. */
 
     /* Modules open in order, and each leaves its state in its member of struct tfs_api. */
     enum tfs_code (*open)(struct tfs_api *api, struct tfs_error *err);
@@ -51,3 +53,10 @@ struct tfs_module {
 
 /* Every module, in the order of opening, then NULL. */
 const struct tfs_module *const *tfs_modules(void);
+
+/* Each operation of each module in turn, then NULL. Start from a zeroed cursor. */
+struct tfs_operation_cursor {
+    size_t module;
+    size_t operation;
+};
+const struct tfs_operation *tfs_next_operation(struct tfs_operation_cursor *cursor);

@@ -5,6 +5,11 @@
 
 #include "base/error.h"
 
+/* Room for any numeric address with its port. */
+enum {
+    TFS_ADDRESS_SIZE = 64
+};
+
 struct tfs_endpoint {
     char host[256]; /* Without brackets. */
     char port[8];
@@ -21,7 +26,7 @@ enum tfs_code tfs_socket_resolve(const char *text, struct sockaddr_storage *out,
 /* A non-blocking socket that listens on `text`. */
 enum tfs_code tfs_socket_listen(const char *text, int *fd, struct tfs_error *err);
 
-/* Writes `address` as HOST:PORT. 64 bytes are enough. */
+/* Writes `address` as HOST:PORT. */
 void tfs_socket_format(const struct sockaddr *address, char *out, size_t room);
 
 bool tfs_socket_is_loopback(const struct sockaddr *address);
