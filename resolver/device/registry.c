@@ -179,7 +179,7 @@ enum tfs_code tfs_registry_remove(struct tfs_registry *registry, char *const *na
         tfs_list_remove(&device->link);
         tfs_list_append(removed, &device->link);
     }
-    TFS_LIST_FOR_EACH(link, removed)
+    TFS_LIST_FOR_EACH (link, removed)
         detach(registry, device_of(link));
     return TFS_OK;
 }
@@ -233,7 +233,7 @@ size_t tfs_registry_count(const struct tfs_registry *registry, struct tfs_device
 
 void tfs_registry_write_mapping(const struct tfs_registry *registry, struct tfs_buffer *out)
 {
-    TFS_LIST_FOR_EACH(link, &registry->devices) {
+    TFS_LIST_FOR_EACH (link, &registry->devices) {
         const struct tfs_device *device = device_of(link);
         if (device->description.len > 0)
             tfs_buffer_printf(out, "%.*s -> %.*s\n", (int)device->name.len, device->name.ptr,

@@ -1,0 +1,62 @@
+#include "shard/replica/colocation.h"
+
+#include "proto/writer.h"
+
+/* Takes the next entry of the list. `target` is NULL if that names no node. */
+static bool next_entry(const struct tfs_graph *graph, struct tfs_slice *list,
+                       struct tfs_slice *entry, const struct tfs_node **target)
+{
+    for (struct tfs_field field; tfs_wire_take(list, &field);) {
+        if (!tfs_field_is(&field, TFS_ATTR_STRING, TFS_WIRE_LEN))
+            continue;
+        struct tfs_slice name = *entry = field.payload;
+        *target = tfs_slice_consume(&name, "loc:@") ? tfs_graph_find(graph, name) : NULL;
+        return true;
+    }
+    return false;
+}
+
+size_t tfs_colocation_count_placed(const struct tfs_copier *copier, struct tfs_slice colocation)
+{
+    size_t count = 0;
+    struct tfs_slice list = tfs_wire_find_bytes(colocation, TFS_ATTR_LIST), entry;
+    for (const struct tfs_node *target; next_entry(&copier->graph, &list, &entry, &target);)
+        count += target && tfs_copies_of(copier, target)->placement;
+    return count;
+}
+
+/* Finds the copy of `target` that one copy of `node` can stand beside. */
+static bool find_neighbour(const struct tfs_copier *copier, const struct tfs_node *node,
+                           size_t copy, const struct tfs_node *target, size_t *neighbour)
+{
+    const struct tfs_placement *theirs = tfs_copies_of(copier, target)->placement;
+    struct tfs_slice device = tfs_copy_device(copier, node, copy);
+    *neighbour = theirs ? copy : 0;
+    if (theirs == tfs_copies_of(copier, node)->placement)
+        return true;
+    return theirs ? tfs_placement_copy_on(theirs, device, neighbour)
+                  : tfs_slice_equal(target->device, device);
+}
+
+struct tfs_slice tfs_colocation_of_copy(const struct tfs_copier *copier,
+                                        const struct tfs_node *node, size_t copy,
+                                        struct tfs_slice colocation, struct tfs_buffer *scratch)
+{
+    scratch->len = 0;
+    size_t mark = tfs_write_begin(scratch, TFS_ATTR_LIST);
+    struct tfs_slice list = tfs_wire_find_bytes(colocation, TFS_ATTR_LIST), entry;
+    for (const struct tfs_node *target; next_entry(&copier->graph, &list, &entry, &target);) {
+        size_t neighbour = 0;
+        if (target && !find_neighbour(copier, node, copy, target, &neighbour))
+            continue;
+        struct tfs_slice suffix =
+            target ? tfs_copies_of(copier, target)->suffixes[neighbour] : TFS_LITERAL("");
+        tfs_write_header(scratch, TFS_ATTR_STRING, entry.len + suffix.len);
+        tfs_buffer_append(scratch, entry);
+        tfs_buffer_append(scratch, suffix);
+    }
+    if (scratch->len == mark && !scratch->failed)
+        return (struct tfs_slice){0};
+    tfs_write_end(scratch, mark);
+    return tfs_attr_of_buffer(scratch);
+}

@@ -1,0 +1,14 @@
+/* The attribute _class, which lists "loc:@NAME" for each node that a node must stand beside. */
+#pragma once
+
+#include "shard/replica/copier.h"
+
+/* How many of the names in a node's `colocation`, the attribute's value, are of nodes on a virtual
+ * device. */
+size_t tfs_colocation_count_placed(const struct tfs_copier *copier, struct tfs_slice colocation);
+
+/* The value for one copy of `node`, kept in `scratch`. Each name becomes that of the copy on the
+ * same device, and is dropped if there is none. With no name left, the result is zeroed. */
+struct tfs_slice tfs_colocation_of_copy(const struct tfs_copier *copier,
+                                        const struct tfs_node *node, size_t copy,
+                                        struct tfs_slice colocation, struct tfs_buffer *scratch);

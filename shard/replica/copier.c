@@ -1,0 +1,182 @@
+#include "shard/replica/copier.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "proto/writer.h"
+
+/* The suffixes of all nodes whose copies clash with nothing. */
+static const struct tfs_slice *usual_suffixes(struct tfs_copier *copier)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < copier->graph.node_count; i++)
+        count = copier->copies[i].count > count ? copier->copies[i].count : count;
+    struct tfs_slice *suffixes = TFS_NEW(copier->graph.arena, struct tfs_slice, count);
+    for (size_t copy = 0; suffixes && copy < count; copy++) {
+        const char *suffix = tfs_arena_printf(copier->graph.arena, "/R%zu", copy);
+        if (!suffix)
+            return NULL;
+        suffixes[copy] = tfs_slice_of(suffix);
+        copier->longest_suffix = suffixes[copy].len;
+    }
+    return suffixes;
+}
+
+/* The node NAME, if `name` looks like that of one of its copies. */
+static const struct tfs_node *rival_of(const struct tfs_graph *graph, struct tfs_slice name)
+{
+    size_t end = name.len;
+    while (end > 0 && isdigit((unsigned char)name.ptr[end - 1]))
+        end--;
+    if (end < 2 || end == name.len || !tfs_slice_starts(tfs_slice_tail(name, end - 2), "/R"))
+        return NULL;
+    return tfs_graph_find(graph, tfs_slice_head(name, end - 2));
+}
+
+/* Numbers the names that are taken, as in NAME/R0_1. */
+static bool rename_copies(struct tfs_copier *copier, const struct tfs_node *node)
+{
+    struct tfs_copies *copies = tfs_copies_of(copier, node);
+    struct tfs_slice *suffixes = TFS_NEW(copier->graph.arena, struct tfs_slice, copies->count);
+    if (!suffixes)
+        return false;
+    for (size_t copy = 0; copy < copies->count; copy++) {
+        struct tfs_buffer *name = &copier->text;
+        name->len = 0;
+        tfs_buffer_append(name, node->name);
+        tfs_buffer_append(name, copies->suffixes[copy]);
+        size_t usual_len = name->len;
+        for (size_t n = 1; !name->failed && tfs_graph_find(&copier->graph, tfs_buffer_slice(name));
+             n++) {
+            name->len = usual_len;
+            tfs_buffer_printf(name, "_%zu", n);
+        }
+        if (name->failed)
+            return false;
+        struct tfs_slice suffix = tfs_slice_tail(tfs_buffer_slice(name), node->name.len);
+        suffixes[copy] =
+            (struct tfs_slice){tfs_arena_string(copier->graph.arena, suffix), suffix.len};
+        if (!suffixes[copy].ptr)
+            return false;
+        if (suffix.len > copier->longest_suffix)
+            copier->longest_suffix = suffix.len;
+    }
+    copies->suffixes = suffixes;
+    return true;
+}
+
+/* Copies of different nodes never clash with each other, so only the names that the graph has
+ * already are looked at, and not each of the many new ones. */
+enum tfs_code tfs_copier_name(struct tfs_copier *copier, struct tfs_error *err)
+{
+    static const struct tfs_slice none = {"", 0};
+    const struct tfs_graph *graph = &copier->graph;
+    const struct tfs_slice *usual = usual_suffixes(copier);
+    if (!usual)
+        return tfs_out_of_memory(err);
+    for (size_t i = 0; i < graph->node_count; i++)
+        copier->copies[i].suffixes = copier->copies[i].count > 1 ? usual : &none;
+    for (size_t i = 0; i < graph->node_count; i++) {
+        const struct tfs_node *rival = rival_of(graph, graph->nodes[i].name);
+        if (rival && tfs_copies_of(copier, rival)->suffixes == usual &&
+            !rename_copies(copier, rival))
+            return tfs_out_of_memory(err);
+    }
+    return TFS_OK;
+}
+
+void tfs_copier_expect_copies(struct tfs_copier *copier, const struct tfs_node *node, size_t len)
+{
+    const struct tfs_copies *copies = tfs_copies_of(copier, node);
+    size_t device_bytes = copies->placement ? copies->placement->device_bytes : node->device.len;
+    size_t each = len + copier->longest_suffix + TFS_FIELD_OVERHEAD;
+    copier->bytes += (double)copies->count * (double)each + (double)device_bytes;
+    copier->bytes -= (double)node->raw.len;
+}
+
+size_t tfs_copier_input_size(const struct tfs_copier *copier, const struct tfs_node *source)
+{
+    return tfs_len_field_size(TFS_NODE_INPUT, source->name.len + copier->longest_suffix + 1);
+}
+
+enum tfs_code tfs_copier_check_size(const struct tfs_copier *copier, struct tfs_error *err)
+{
+    const struct tfs_graph_limits *limits = &copier->graph.limits;
+    if (copier->nodes > (double)limits->nodes)
+        return tfs_fail(err, TFS_RESOURCE_EXHAUSTED,
+                        "the result needs %.0f nodes or more, over the limit of %" PRIu64
+                        " (limits.nodes); use fewer members",
+                        copier->nodes, limits->nodes);
+    if (copier->bytes > (double)limits->bytes)
+        return tfs_fail(err, TFS_RESOURCE_EXHAUSTED,
+                        "the result needs about %.0f bytes or more, over the limit of %" PRIu64
+                        " (limits.graph_bytes); use fewer members",
+                        copier->bytes, limits->bytes);
+    return TFS_OK;
+}
+
+void tfs_copier_keep(struct tfs_copier *copier, struct tfs_slice input)
+{
+    struct tfs_slice *inputs =
+        tfs_arena_grow(copier->graph.arena, copier->inputs, copier->input_count,
+                       &copier->input_capacity, sizeof input);
+    if (!inputs) {
+        copier->text.failed = true;
+        return;
+    }
+    copier->inputs = inputs;
+    inputs[copier->input_count++] = input;
+}
+
+/* Lasts until the next copy is begun: a buffer that grows in an arena leaves its old bytes. */
+static struct tfs_slice spell(struct tfs_copier *copier, const struct tfs_node *node, size_t copy,
+                              int32_t port)
+{
+    enum {
+        PORT_ROOM = sizeof ":2147483647"
+    };
+    struct tfs_slice suffix = tfs_copies_of(copier, node)->suffixes[copy];
+    char *start = tfs_buffer_reserve(&copier->text, node->name.len + suffix.len + PORT_ROOM);
+    if (!start)
+        return node->name;
+    char *end = start;
+    if (port == TFS_CONTROL_PORT)
+        *end++ = '^';
+    end = mempcpy(mempcpy(end, node->name.ptr, node->name.len), suffix.ptr, suffix.len);
+    if (port > 0)
+        end += snprintf(end, PORT_ROOM, ":%d", port);
+    copier->text.len += (size_t)(end - start);
+    return (struct tfs_slice){start, (size_t)(end - start)};
+}
+
+void tfs_copier_read(struct tfs_copier *copier, const struct tfs_node *source, size_t copy,
+                     int32_t port)
+{
+    tfs_copier_keep(copier, spell(copier, source, copy, port));
+}
+
+void tfs_copier_read_all(struct tfs_copier *copier, const struct tfs_node *source, int32_t port)
+{
+    for (size_t copy = 0; copy < tfs_copies_of(copier, source)->count; copy++)
+        tfs_copier_read(copier, source, copy, port);
+}
+
+void tfs_copier_add(struct tfs_copier *copier, size_t first_input, struct tfs_draft *draft)
+{
+    if (copier->text.failed)
+        return;
+    draft->input_count = copier->input_count - first_input;
+    draft->inputs = draft->input_count ? copier->inputs + first_input : NULL;
+    tfs_editor_add(&copier->editor, draft);
+    copier->input_count = first_input;
+}
+
+void tfs_copier_add_copy(struct tfs_copier *copier, const struct tfs_node *node, size_t copy,
+                         struct tfs_draft *draft)
+{
+    draft->name = spell(copier, node, copy, 0);
+    draft->device = tfs_copy_device(copier, node, copy);
+    tfs_copier_add(copier, 0, draft);
+    copier->text.len = 0;
+}

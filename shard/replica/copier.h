@@ -1,0 +1,96 @@
+/* The copying that both per-replica rewrites share: where each copy goes, what it is called, how
+ * large the result gets, and the writing. Their rules decide only what each copy reads. */
+#pragma once
+
+#include "shard/graph/editor.h"
+#include "shard/replica/placement.h"
+#include "shard/replica/replica.h"
+
+struct tfs_replica_rules {
+    bool nests; /* Whether a member may be a virtual device. */
+    /* Refuses what is against the rules, and passes all that `write` adds to tfs_copier_expect. */
+    enum tfs_code (*check)(struct tfs_copier *copier, struct tfs_error *err);
+    /* Writes all that takes the place of one node that is `rewritten`. */
+    void (*write)(struct tfs_copier *copier, const struct tfs_node *node);
+};
+
+/* What becomes of one node. One on a real device counts as its own only copy. */
+struct tfs_copies {
+    struct tfs_placement *placement;  /* NULL on a real device. */
+    const struct tfs_slice *suffixes; /* By copy: what follows the node's name. */
+    uint32_t count;
+    bool rewritten; /* Set for a node on a virtual device; `check` sets it for others. */
+};
+
+struct tfs_copier {
+    const struct tfs_replica_rules *rules;
+    struct tfs_graph graph;
+    struct tfs_editor editor;
+    struct tfs_copies *copies; /* By node id. */
+    size_t longest_suffix;
+    void *notes; /* From `check` to `write`. */
+
+    /* The most that the result holds. A product of counts cannot overflow a double. */
+    double nodes;
+    double bytes;
+
+    /* The node being written. */
+    struct tfs_slice *inputs;
+    size_t input_count;
+    size_t input_capacity;
+    struct tfs_buffer text;
+};
+
+static inline struct tfs_copies *tfs_copies_of(const struct tfs_copier *copier,
+                                               const struct tfs_node *node)
+{
+    return &copier->copies[tfs_node_id(&copier->graph, node)];
+}
+
+static inline struct tfs_slice tfs_copy_device(const struct tfs_copier *copier,
+                                               const struct tfs_node *node, size_t copy)
+{
+    const struct tfs_placement *placement = tfs_copies_of(copier, node)->placement;
+    return placement ? placement->devices[copy] : node->device;
+}
+
+/* Before writing. */
+
+/* Gives each node's copies names that nothing else has: NAME/R0, NAME/R1 and so on. */
+enum tfs_code tfs_copier_name(struct tfs_copier *copier, struct tfs_error *err);
+
+/* The most that a field's tag and length take, or grow by, in a graph of a legal size. */
+enum {
+    TFS_FIELD_OVERHEAD = 6
+};
+
+static inline void tfs_copier_expect(struct tfs_copier *copier, double nodes, double bytes)
+{
+    copier->nodes += nodes;
+    copier->bytes += bytes;
+}
+
+/* Counts the bytes of a node's copies, if each is `len` long without its suffix and its device.
+ * Their number is counted already. */
+void tfs_copier_expect_copies(struct tfs_copier *copier, const struct tfs_node *node, size_t len);
+
+/* The most bytes that one input from a copy of `source` takes, without a port. */
+size_t tfs_copier_input_size(const struct tfs_copier *copier, const struct tfs_node *source);
+
+/* TFS_RESOURCE_EXHAUSTED if what is expected so far passes a limit. */
+enum tfs_code tfs_copier_check_size(const struct tfs_copier *copier, struct tfs_error *err);
+
+/* Writing. Running out of memory spoils the editor, so there is nothing to check. */
+
+/* Each adds an input to the node being written: as spelled, from one copy, or from every copy. */
+void tfs_copier_keep(struct tfs_copier *copier, struct tfs_slice input);
+void tfs_copier_read(struct tfs_copier *copier, const struct tfs_node *source, size_t copy,
+                     int32_t port);
+void tfs_copier_read_all(struct tfs_copier *copier, const struct tfs_node *source, int32_t port);
+
+/* Adds `draft`, which takes the inputs from position `first_input` on. */
+void tfs_copier_add(struct tfs_copier *copier, size_t first_input, struct tfs_draft *draft);
+
+/* Adds `draft` with the name and device of one copy of `node`. It takes all the inputs. */
+void tfs_copier_add_copy(struct tfs_copier *copier, const struct tfs_node *node, size_t copy,
+                         struct tfs_draft *draft);

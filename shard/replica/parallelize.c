@@ -1,0 +1,215 @@
+/* The rules for parallel devices.
+ *
+ * TensorFlow's parallel device finishes an op on every component before it starts the next. So a
+ * control edge, and an unpacking, wait for all copies of their source, through one NoOp that takes
+ * over the source's name. Fetching one component then cannot strand the others in a collective. */
+#include "proto/writer.h"
+#include "shard/replica/colocation.h"
+#include "shard/replica/tensor.h"
+
+enum {
+    PLAIN_NODE_BYTES = 48 /* An Identity or a NoOp, but for its name, inputs, device and type. */
+};
+
+struct notes {
+    bool *awaited; /* By node id: whether it needs that NoOp. */
+    /* With Switch, components may take different branches, and a NoOp over all would be dead
+     * whenever one of them is. Within a device, each copy then waits only for its own component. */
+    bool branches;
+    struct tfs_buffer colocation;
+    struct tfs_buffer frame;
+};
+
+static bool has_branches(const struct tfs_copier *copier)
+{
+    for (size_t i = 0; i < copier->graph.node_count; i++) {
+        struct tfs_slice op = copier->graph.nodes[i].op;
+        if (copier->copies[i].placement &&
+            (tfs_slice_is(op, "Switch") || tfs_slice_is(op, "RefSwitch") ||
+             tfs_slice_is(op, "_SwitchN")))
+            return true;
+    }
+    return false;
+}
+
+static bool waits_for_all(const struct tfs_copier *copier, const struct tfs_node *node,
+                          const struct tfs_node *source)
+{
+    const struct notes *notes = copier->notes;
+    const struct tfs_copies *sources = tfs_copies_of(copier, source);
+    return sources->count > 1 &&
+           !(notes->branches && sources->placement == tfs_copies_of(copier, node)->placement);
+}
+
+static void await(struct tfs_copier *copier, const struct tfs_node *source)
+{
+    const struct notes *notes = copier->notes;
+    bool *awaited = &notes->awaited[tfs_node_id(&copier->graph, source)];
+    if (*awaited)
+        return;
+    *awaited = true;
+    size_t len = PLAIN_NODE_BYTES + source->name.len + tfs_copy_device(copier, source, 0).len;
+    double inputs = tfs_copies_of(copier, source)->count;
+    tfs_copier_expect(copier, 1,
+                      (double)len + inputs * (double)tfs_copier_input_size(copier, source));
+}
+
+/* The most that each copy of a node that packs or unpacks takes. */
+static size_t identity_size(const struct tfs_copier *copier, const struct tfs_node *node)
+{
+    size_t longest_input = 0, controls = 0;
+    for (size_t i = 0; i < node->input_count; i++) {
+        size_t len = node->inputs[i].text.len + copier->longest_suffix + TFS_FIELD_OVERHEAD;
+        if (i >= node->data_count)
+            controls += len;
+        else if (len > longest_input)
+            longest_input = len;
+    }
+    /* An unpacking also waits for its one input. */
+    return PLAIN_NODE_BYTES + node->name.len + tfs_attr_find(node, "T").len + 2 * longest_input +
+           controls;
+}
+
+static void measure(struct tfs_copier *copier, const struct tfs_node *node)
+{
+    enum tfs_parallel_role role = tfs_parallel_role(copier, node);
+    size_t new_names = tfs_colocation_count_placed(copier, tfs_attr_find(node, "_class"));
+    for (size_t i = 0; i < node->input_count; i++) {
+        const struct tfs_node *source = node->inputs[i].node;
+        bool is_control = i >= node->data_count, waits = waits_for_all(copier, node, source);
+        if (waits && (is_control || role == TFS_ROLE_UNPACK))
+            await(copier, source);
+        new_names += tfs_copies_of(copier, source)->count > 1 && !(waits && is_control);
+    }
+    if (role == TFS_ROLE_ORDINARY && new_names == 0)
+        return;
+    tfs_copies_of(copier, node)->rewritten = true;
+
+    new_names += tfs_attr_find(node, "frame_name").ptr != NULL;
+    size_t len = node->raw.len - node->device.len + new_names * (copier->longest_suffix + 3);
+    bool is_identity = role == TFS_ROLE_PACK || role == TFS_ROLE_UNPACK;
+    tfs_copier_expect_copies(copier, node, is_identity ? identity_size(copier, node) : len);
+}
+
+static enum tfs_code check(struct tfs_copier *copier, struct tfs_error *err)
+{
+    const struct tfs_graph *graph = &copier->graph;
+    struct notes *notes = copier->notes = TFS_NEW(graph->arena, struct notes, 1);
+    bool *awaited = TFS_NEW(graph->arena, bool, graph->node_count);
+    if (!notes || !awaited)
+        return tfs_out_of_memory(err);
+    *notes = (struct notes){
+        awaited, has_branches(copier), {.arena = graph->arena}, {.arena = graph->arena}};
+    for (size_t i = 0; i < graph->node_count; i++) {
+        TFS_TRY(tfs_parallel_check(copier, &graph->nodes[i], err));
+        measure(copier, &graph->nodes[i]);
+    }
+    return TFS_OK;
+}
+
+/* Reads one component of a parallel tensor, or all there is of any other. */
+static void read_tensor(struct tfs_copier *copier, const struct tfs_input *input, size_t component)
+{
+    if (tfs_copies_of(copier, input->node)->count == 1) {
+        tfs_copier_keep(copier, input->text);
+        return;
+    }
+    struct tfs_tensor tensor = tfs_tensor_of(copier, input);
+    bool is_wide = tensor.placement && tensor.placement->width > 1;
+    tfs_copier_read(copier, input->node, tensor.first_copy + (is_wide ? component : 0),
+                    tensor.port);
+}
+
+static void write_controls(struct tfs_copier *copier, const struct tfs_node *node, size_t copy)
+{
+    for (size_t i = node->data_count; i < node->input_count; i++) {
+        const struct tfs_node *source = node->inputs[i].node;
+        if (tfs_copies_of(copier, source)->count == 1 || waits_for_all(copier, node, source))
+            tfs_copier_keep(copier, node->inputs[i].text);
+        else
+            tfs_copier_read(copier, source, copy, TFS_CONTROL_PORT);
+    }
+}
+
+static void write_identities(struct tfs_copier *copier, const struct tfs_node *node, bool packs)
+{
+    const struct tfs_placement *placement = tfs_copies_of(copier, node)->placement;
+    const struct tfs_draft_attr attrs[] = {{TFS_LITERAL("T"), tfs_attr_find(node, "T")}};
+    struct tfs_buffer wait = {.arena = copier->graph.arena};
+    if (!packs && waits_for_all(copier, node, node->inputs[0].node)) {
+        tfs_buffer_append(&wait, TFS_LITERAL("^"));
+        tfs_buffer_append(&wait, node->inputs[0].node->name);
+        copier->text.failed |= wait.failed;
+    }
+    for (size_t copy = 0; copy < placement->width; copy++) {
+        size_t member = packs ? tfs_placement_member_of(placement, copy) : 0;
+        read_tensor(copier, &node->inputs[member], copy - placement->members[member].first_copy);
+        if (wait.len > 0)
+            tfs_copier_keep(copier, tfs_buffer_slice(&wait));
+        write_controls(copier, node, copy);
+        tfs_copier_add_copy(copier, node, copy,
+                            &(struct tfs_draft){.op = TFS_LITERAL("Identity"), TFS_ATTRS(attrs)});
+    }
+}
+
+/* Each component runs a loop of its own, and TensorFlow tells loops apart by their frames. */
+static struct tfs_slice frame_of_copy(struct tfs_slice frame, size_t copy,
+                                      struct tfs_buffer *scratch)
+{
+    scratch->len = 0;
+    size_t mark = tfs_write_begin(scratch, TFS_ATTR_STRING);
+    tfs_buffer_append(scratch, frame);
+    tfs_buffer_printf(scratch, "/R%zu", copy);
+    tfs_write_end(scratch, mark);
+    return tfs_attr_of_buffer(scratch);
+}
+
+static void write_ops(struct tfs_copier *copier, const struct tfs_node *node, bool broadcasts)
+{
+    struct notes *notes = copier->notes;
+    size_t count = tfs_copies_of(copier, node)->count;
+    struct tfs_slice colocation = tfs_attr_find(node, "_class");
+    bool enters_loop = tfs_slice_is(node->op, "Enter") || tfs_slice_is(node->op, "RefEnter");
+    struct tfs_slice frame =
+        enters_loop && count > 1 ? tfs_attr_string(node, "frame_name") : TFS_LITERAL("");
+
+    for (size_t copy = 0; copy < count; copy++) {
+        for (size_t i = 0; i < node->data_count; i++)
+            read_tensor(copier, &node->inputs[i], copy);
+        write_controls(copier, node, copy);
+
+        struct tfs_draft_attr attrs[2];
+        struct tfs_draft draft = {node, .attrs = attrs};
+        if (broadcasts)
+            draft.op = TFS_LITERAL("Identity");
+        if (colocation.ptr)
+            attrs[draft.attr_count++] = (struct tfs_draft_attr){
+                TFS_LITERAL("_class"),
+                tfs_colocation_of_copy(copier, node, copy, colocation, &notes->colocation)};
+        if (frame.len > 0)
+            attrs[draft.attr_count++] = (struct tfs_draft_attr){
+                TFS_LITERAL("frame_name"), frame_of_copy(frame, copy, &notes->frame)};
+        tfs_copier_add_copy(copier, node, copy, &draft);
+    }
+}
+
+static void write_copies(struct tfs_copier *copier, const struct tfs_node *node)
+{
+    const struct notes *notes = copier->notes;
+    enum tfs_parallel_role role = tfs_parallel_role(copier, node);
+    if (role == TFS_ROLE_PACK || role == TFS_ROLE_UNPACK)
+        write_identities(copier, node, role == TFS_ROLE_PACK);
+    else
+        write_ops(copier, node, role == TFS_ROLE_BROADCAST);
+
+    if (notes->awaited[tfs_node_id(&copier->graph, node)]) {
+        struct tfs_draft join = {.name = node->name,
+                                 .op = TFS_LITERAL("NoOp"),
+                                 .device = tfs_copy_device(copier, node, 0)};
+        tfs_copier_read_all(copier, node, TFS_CONTROL_PORT);
+        tfs_copier_add(copier, 0, &join);
+    }
+}
+
+const struct tfs_replica_rules tfs_parallelize = {
+    .nests = true, .check = check, .write = write_copies};
