@@ -89,12 +89,14 @@ int32_t tfs_worker_list_fixed(const struct tfs_worker_list *list, const struct t
 bool tfs_worker_list_fits(const struct tfs_worker_list *list, int32_t index,
                           const struct tfs_address *address)
 {
-    if (index < 0 || index >= list->count || address->port != TFS_PORT_FIXED)
+    if (index < 0 || index >= list->count || address->port == TFS_PORT_PLACEHOLDER)
         return false;
+    const struct tfs_worker_entry *entry = &list->entries[index];
+    if (address->port == TFS_PORT_NONE)
+        return tfs_slice_equal(entry->key, tfs_address_key(address));
     int32_t own = tfs_worker_list_fixed(list, address);
     if (own != TFS_NO_INDEX)
         return own == index;
-    const struct tfs_worker_entry *entry = &list->entries[index];
     return entry->port != TFS_PORT_FIXED &&
            tfs_slice_equal(entry->host->name, tfs_address_host(address));
 }

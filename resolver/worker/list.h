@@ -58,7 +58,7 @@ int32_t tfs_worker_list_fixed(const struct tfs_worker_list *list,
 bool tfs_worker_list_fits(const struct tfs_worker_list *list, int32_t index,
                           const struct tfs_address *address);
 
-/* Whether it may hold any slot. */
+/* Whether `address` has a port, and may hold some slot. */
 bool tfs_worker_list_admits(const struct tfs_worker_list *list, const struct tfs_address *address);
 
 /* The lowest index among a host's entries. */
