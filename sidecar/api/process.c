@@ -62,6 +62,42 @@ static void write_metrics(struct tfs_api *api, struct tfs_buffer *page)
         tfs_metric_sample(page, "requests_total", "code", tfs_code_name(code), api->answers[code]);
 }
 
+static bool same_text(const char *a, const char *b)
+{
+    return tfs_slice_equal(tfs_slice_of(a), tfs_slice_of(b));
+}
+
+static bool same_access(const struct tfs_access_config *a, const struct tfs_access_config *b)
+{
+    bool same =
+        same_text(a->token_file, b->token_file) && same_text(a->tls_cert_file, b->tls_cert_file) &&
+        same_text(a->tls_key_file, b->tls_key_file) && same_text(a->tls_ca_file, b->tls_ca_file) &&
+        same_text(a->tensorflow_listen, b->tensorflow_listen) &&
+        a->tls_require_client_cert == b->tls_require_client_cert &&
+        a->allow_insecure == b->allow_insecure &&
+        a->tensorflow_networks.count == b->tensorflow_networks.count;
+    for (size_t i = 0; same && i < a->tensorflow_networks.count; i++)
+        same = same_text(a->tensorflow_networks.items[i], b->tensorflow_networks.items[i]);
+    return same;
+}
+
+/* What the listeners were started with cannot change under them. */
+static enum tfs_code prepare_reload(struct tfs_api *api, const struct tfs_config *next,
+                                    struct tfs_error *err)
+{
+    const struct tfs_config *now = api->config;
+    const char *key = !same_text(now->listen, next->listen)                 ? "listen"
+                      : !same_text(now->grpc_listen, next->grpc_listen)     ? "grpc_listen"
+                      : !same_access(&now->access, &next->access)           ? "access"
+                      : now->limits.connections != next->limits.connections ? "limits.connections"
+                                                                            : NULL;
+    if (!key)
+        return TFS_OK;
+    return tfs_fail(err, TFS_FAILED_PRECONDITION,
+                    "a change to %s needs a restart; restart the sidecar, or undo that change",
+                    key);
+}
+
 #define RETURNS_TEXT(type)                                                                         \
     .method = "GET", .request = &tfsidecar__v1__empty__descriptor,                                 \
     .response = &tfsidecar__v1__text__descriptor, .response_payload = TEXT_FIELD,                  \
@@ -103,5 +139,6 @@ static const struct tfs_operation operations[] = {
 const struct tfs_module tfs_process_module = {
     .name = "process",
     TFS_OPERATIONS(operations),
+    .prepare_reload = prepare_reload,
     .metrics = write_metrics,
 };
