@@ -5,10 +5,7 @@
  * Everything happens on the loop thread. */
 #pragma once
 
-#include <gnutls/gnutls.h>
-#include <uv.h>
-
-#include "base/error.h"
+#include "sidecar/grpc/stream.h"
 
 struct tfs_grpc_channel;
 
@@ -21,8 +18,8 @@ struct tfs_grpc_channel_options {
     gnutls_certificate_credentials_t credentials;
     const char *authorization; /* That header's value on every call. */
 
-    /* A server that is silent for this long is pinged, and counts as lost after as long again. A
-     * connect gets twice this in all. With 0 there are no pings, and a connect gets 20 seconds. */
+    /* A server that is silent for this long while a call is open is pinged, and counts as lost
+     * after as long again. With 0 there are no pings, which stock servers allow only rarely. */
     uint64_t keepalive_ms;
 
     /* A connect failed or the connection ended. Runs before the calls on it fail, and never for
@@ -40,3 +37,14 @@ enum tfs_code tfs_grpc_channel_open(uv_loop_t *loop, const struct tfs_grpc_chann
 void tfs_grpc_channel_close(struct tfs_grpc_channel *channel);
 
 const char *tfs_grpc_channel_address(const struct tfs_grpc_channel *channel);
+
+/* Changes `keepalive_ms`, for the present connection too. */
+void tfs_grpc_channel_keep_alive(struct tfs_grpc_channel *channel, uint64_t ms);
+
+uv_loop_t *tfs_grpc_channel_loop(const struct tfs_grpc_channel *channel);
+
+/* Opens a bare stream. `metadata` holds what is particular to the call, ":path" first. */
+enum tfs_code tfs_grpc_channel_start(struct tfs_grpc_channel *channel,
+                                     struct tfs_grpc_stream *stream, struct tfs_slice metadata,
+                                     const struct tfs_grpc_stream_events *events,
+                                     struct tfs_error *err);

@@ -20,7 +20,7 @@ struct tfs_grpc_result {
 };
 
 struct tfs_grpc_request {
-    const char *path;    /* "/package.Service/Method"; it must outlive the call. */
+    const char *path;    /* "/package.Service/Method". */
     uint64_t timeout_ms; /* Sent to the server and kept here too. 0 for none. */
     /* For streams: each message from the server, valid until this returns. */
     void (*message)(void *context, struct tfs_slice message);
@@ -29,7 +29,7 @@ struct tfs_grpc_request {
 };
 
 /* Sends a copy of `message` and expects one reply. `out` may be NULL. On failure, which means that
- * memory ran out, no callback runs. */
+ * memory ran out or the channel is closing, no callback runs. */
 enum tfs_code tfs_grpc_unary(struct tfs_grpc_channel *channel,
                              const struct tfs_grpc_request *request, struct tfs_slice message,
                              struct tfs_grpc_rpc **out, struct tfs_error *err);

@@ -1,0 +1,249 @@
+#include "sidecar/grpc/server.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "sidecar/api/access.h"
+#include "sidecar/grpc/route.h"
+#include "sidecar/system/log.h"
+
+enum {
+    ACCEPTS_IN_A_ROW = 64,
+    ACCEPT_PAUSE_MS = 100,
+    REFUSAL_LOG_INTERVAL_MS = 10000,
+    /* One connection may carry every waiter, and calls that do not wait must still get through. */
+    SPARE_STREAMS = 1024,
+};
+
+struct tfs_grpc_server {
+    struct tfs_api *api;
+    bool tensorflow_only;
+    int fd; /* -1 once it has stopped accepting. */
+    uv_poll_t listener;
+    uv_timer_t pause;
+    uint64_t quiet_until_ms;
+
+    struct tfs_list strangers; /* Clients that have made no allowed call yet, oldest first. */
+    struct tfs_list callers;   /* The others, by their latest call. */
+    size_t stranger_count;
+    size_t client_count;
+    int references; /* The owner's, and one for each handle. */
+};
+
+struct client {
+    struct tfs_grpc_connection connection;
+    struct tfs_grpc_server *server;
+    struct tfs_list link;
+    struct sockaddr_storage address;
+    bool trusted;
+};
+
+static struct client *client_of(struct tfs_grpc_connection *connection)
+{
+    return TFS_CONTAINER_OF(connection, struct client, connection);
+}
+
+static struct tfs_grpc_connection *connection_at(const struct tfs_list *link)
+{
+    return &TFS_CONTAINER_OF(link, struct client, link)->connection;
+}
+
+static void on_request(struct tfs_grpc_connection *connection, int32_t id, struct tfs_slice headers)
+{
+    struct client *client = client_of(connection);
+    struct tfs_grpc_server *server = client->server;
+    struct tfs_grpc_arrival arrival = {.api = server->api,
+                                       .connection = connection,
+                                       .id = id,
+                                       .peer = (const struct sockaddr *)&client->address,
+                                       .headers = headers};
+    if (!tfs_grpc_route(&arrival, server->tensorflow_only))
+        return;
+    server->stranger_count -= !client->trusted;
+    client->trusted = true;
+    tfs_list_remove(&client->link);
+    tfs_list_append(&server->callers, &client->link);
+}
+
+static void on_client_closed(struct tfs_grpc_connection *connection, const struct tfs_error *why)
+{
+    (void)why;
+    struct client *client = client_of(connection);
+    tfs_list_remove(&client->link);
+    client->server->client_count--;
+    client->server->stranger_count -= !client->trusted;
+}
+
+static void on_client_released(struct tfs_grpc_connection *connection)
+{
+    free(client_of(connection));
+}
+
+static void disconnect(const struct tfs_list *link)
+{
+    static const struct tfs_error why = {TFS_UNAVAILABLE, "the sidecar closed the connection"};
+    tfs_grpc_connection_close(connection_at(link), &why);
+}
+
+/* The newcomer may be a probe or the member that completes a group, so an older client goes. A few
+ * strangers are spared while possible: their first call may be a moment away. */
+static const struct tfs_list *least_missed(const struct tfs_grpc_server *server)
+{
+    if (server->stranger_count > TFS_SPARE_CONNECTIONS || tfs_list_empty(&server->callers))
+        return server->strangers.next;
+    const struct tfs_list *link = server->callers.next;
+    for (int i = 0; i < ACCEPTS_IN_A_ROW && link != &server->callers; i++, link = link->next) {
+        if (tfs_grpc_connection_idle(connection_at(link)))
+            return link;
+    }
+    return server->stranger_count > 0 ? server->strangers.next : server->callers.next;
+}
+
+static bool admits(struct tfs_grpc_server *server, const struct sockaddr *peer)
+{
+    if (!server->tensorflow_only || tfs_access_admits_tensorflow(server->api->access, peer))
+        return true;
+    uint64_t now = uv_now(server->api->loop);
+    if (now >= server->quiet_until_ms) {
+        char address[TFS_ADDRESS_SIZE];
+        tfs_socket_format(peer, address, sizeof address);
+        tfs_log(TFS_LOG_WARNING, "turned away %s, which is outside access.tensorflow_networks",
+                address);
+        server->quiet_until_ms = now + REFUSAL_LOG_INTERVAL_MS;
+    }
+    return false;
+}
+
+static void add_client(struct tfs_grpc_server *server, int fd,
+                       const struct sockaddr_storage *address)
+{
+    static const struct tfs_grpc_connection_events events = {
+        .request = on_request, .closed = on_client_closed, .released = on_client_released};
+    struct tfs_api *api = server->api;
+    uint64_t streams = api->config->limits.waiters + SPARE_STREAMS;
+    struct client *client = calloc(1, sizeof *client);
+    struct tfs_error err;
+    if (!client || tfs_grpc_connection_init(&client->connection, api->loop, &events,
+                                            (uint32_t)streams, &err) != TFS_OK) {
+        free(client);
+        close(fd);
+        return;
+    }
+    if (server->client_count >= api->connection_limit)
+        disconnect(least_missed(server));
+    client->server = server;
+    client->address = *address;
+    tfs_list_append(&server->strangers, &client->link);
+    server->stranger_count++;
+    server->client_count++;
+    tfs_grpc_connection_set_patience(&client->connection, api->config->limits.idle_ms);
+    tfs_grpc_connection_attach(&client->connection, fd,
+                               server->tensorflow_only ? NULL : tfs_access_credentials(api->access),
+                               NULL);
+}
+
+static void listen_again(uv_timer_t *pause);
+
+static void on_connections(uv_poll_t *listener, int status, int events)
+{
+    (void)status, (void)events;
+    struct tfs_grpc_server *server = listener->data;
+    for (int i = 0; i < ACCEPTS_IN_A_ROW; i++) {
+        struct sockaddr_storage address;
+        int fd = accept4(server->fd, (struct sockaddr *)&address, &(socklen_t){sizeof address},
+                         SOCK_NONBLOCK | SOCK_CLOEXEC);
+        if (fd < 0 && errno != EAGAIN && errno != ECONNABORTED) {
+            /* Out of descriptors or memory, the socket stays readable and the loop would spin. */
+            uv_poll_stop(listener);
+            uv_timer_start(&server->pause, listen_again, ACCEPT_PAUSE_MS, 0);
+        }
+        if (fd < 0)
+            return;
+        if (admits(server, (struct sockaddr *)&address))
+            add_client(server, fd, &address);
+        else
+            close(fd);
+        /* At the limit, each newcomer gets a turn of the loop before it can be displaced. */
+        if (server->client_count >= server->api->connection_limit)
+            return;
+    }
+}
+
+static void listen_again(uv_timer_t *pause)
+{
+    struct tfs_grpc_server *server = pause->data;
+    uv_poll_start(&server->listener, UV_READABLE, on_connections);
+}
+
+enum tfs_code tfs_grpc_server_start(struct tfs_api *api, int listen_fd, bool tensorflow_only,
+                                    struct tfs_grpc_server **out, struct tfs_error *err)
+{
+    struct tfs_grpc_server *server = calloc(1, sizeof *server);
+    int status = server ? uv_poll_init(api->loop, &server->listener, listen_fd) : UV_ENOMEM;
+    if (status < 0) {
+        free(server);
+        close(listen_fd);
+        return tfs_fail(err, TFS_UNAVAILABLE, "cannot serve gRPC: %s", uv_strerror(status));
+    }
+    server->api = api;
+    server->tensorflow_only = tensorflow_only;
+    server->fd = listen_fd;
+    server->references = 3;
+    tfs_list_init(&server->strangers);
+    tfs_list_init(&server->callers);
+    uv_timer_init(api->loop, &server->pause);
+    server->listener.data = server->pause.data = server;
+    listen_again(&server->pause);
+    *out = server;
+    return TFS_OK;
+}
+
+static void release(struct tfs_grpc_server *server)
+{
+    if (--server->references == 0)
+        free(server);
+}
+
+static void on_handle_closed(uv_handle_t *handle)
+{
+    release(handle->data);
+}
+
+void tfs_grpc_server_drain(struct tfs_grpc_server *server)
+{
+    if (server->fd < 0)
+        return;
+    uv_close((uv_handle_t *)&server->listener, on_handle_closed);
+    uv_close((uv_handle_t *)&server->pause, on_handle_closed);
+    close(server->fd);
+    server->fd = -1;
+    TFS_LIST_FOR_EACH (link, &server->strangers)
+        tfs_grpc_connection_retire(connection_at(link));
+    TFS_LIST_FOR_EACH (link, &server->callers)
+        tfs_grpc_connection_retire(connection_at(link));
+}
+
+static bool all_idle(const struct tfs_list *clients)
+{
+    TFS_LIST_FOR_EACH (link, clients) {
+        if (!tfs_grpc_connection_idle(connection_at(link)))
+            return false;
+    }
+    return true;
+}
+
+bool tfs_grpc_server_idle(const struct tfs_grpc_server *server)
+{
+    return all_idle(&server->callers) && all_idle(&server->strangers);
+}
+
+void tfs_grpc_server_stop(struct tfs_grpc_server *server)
+{
+    tfs_grpc_server_drain(server);
+    while (!tfs_list_empty(&server->strangers))
+        disconnect(server->strangers.next);
+    while (!tfs_list_empty(&server->callers))
+        disconnect(server->callers.next);
+    release(server);
+}

@@ -1,0 +1,140 @@
+#include "sidecar/grpc/transport.h"
+
+#include <arpa/inet.h>
+#include <errno.h>
+#include <netinet/tcp.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "sidecar/api/access.h"
+
+static void set_option(int fd, int level, int name, int value)
+{
+    setsockopt(fd, level, name, &value, sizeof value);
+}
+
+/* The system's probes free the calls of a host that vanished, in about two minutes. */
+static void tune(int fd)
+{
+    set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
+    set_option(fd, SOL_SOCKET, SO_KEEPALIVE, 1);
+    set_option(fd, IPPROTO_TCP, TCP_KEEPIDLE, 60);
+    set_option(fd, IPPROTO_TCP, TCP_KEEPINTVL, 10);
+    set_option(fd, IPPROTO_TCP, TCP_KEEPCNT, 6);
+}
+
+static int expect_server(gnutls_session_t tls, const char *name)
+{
+    gnutls_session_set_verify_cert(tls, name, 0);
+    struct in6_addr address;
+    if (inet_pton(AF_INET, name, &address) == 1 || inet_pton(AF_INET6, name, &address) == 1)
+        return 0;
+    return gnutls_server_name_set(tls, GNUTLS_NAME_DNS, name, strlen(name));
+}
+
+static int start_tls(struct tfs_grpc_transport *transport,
+                     gnutls_certificate_credentials_t credentials, const char *server_name)
+{
+    static const gnutls_datum_t http2 = {(unsigned char *)"h2", 2};
+    unsigned role = server_name ? GNUTLS_CLIENT : GNUTLS_SERVER;
+    gnutls_session_t tls;
+    int status = gnutls_init(&tls, role | GNUTLS_NONBLOCK | GNUTLS_NO_SIGNAL);
+    if (status < 0)
+        return status;
+    transport->tls = tls;
+    transport->handshaking = true;
+    gnutls_transport_set_int(tls, transport->fd);
+
+    status = gnutls_priority_set_direct(tls, TFS_TLS_PRIORITIES, NULL);
+    if (status >= 0)
+        status = gnutls_credentials_set(tls, GNUTLS_CRD_CERTIFICATE, credentials);
+    if (status >= 0)
+        status = gnutls_alpn_set_protocols(tls, &http2, 1, GNUTLS_ALPN_MANDATORY);
+    if (status >= 0 && server_name)
+        status = expect_server(tls, server_name);
+    if (!server_name)
+        gnutls_certificate_server_set_request(tls, GNUTLS_CERT_REQUEST);
+    return status;
+}
+
+enum tfs_code tfs_grpc_transport_open(struct tfs_grpc_transport *transport, int fd,
+                                      gnutls_certificate_credentials_t credentials,
+                                      const char *server_name, struct tfs_error *err)
+{
+    *transport = (struct tfs_grpc_transport){.fd = fd};
+    tune(fd);
+    int status = credentials ? start_tls(transport, credentials, server_name) : 0;
+    if (status < 0)
+        return tfs_fail(err, TFS_UNAVAILABLE, "cannot start TLS: %s", gnutls_strerror(status));
+    return TFS_OK;
+}
+
+void tfs_grpc_transport_close(struct tfs_grpc_transport *transport)
+{
+    if (transport->tls)
+        gnutls_deinit(transport->tls);
+    close(transport->fd);
+    *transport = (struct tfs_grpc_transport){.fd = -1};
+}
+
+static enum tfs_code explain_certificate(gnutls_session_t tls, struct tfs_error *err)
+{
+    gnutls_datum_t reason;
+    if (gnutls_certificate_verification_status_print(gnutls_session_get_verify_cert_status(tls),
+                                                     GNUTLS_CRT_X509, &reason, 0) < 0)
+        return tfs_out_of_memory(err);
+    struct tfs_slice text = tfs_slice_trim(tfs_slice_of((const char *)reason.data));
+    tfs_error_set(err, TFS_UNAVAILABLE, "refused the server's certificate: %.*s", (int)text.len,
+                  text.ptr);
+    gnutls_free(reason.data);
+    return TFS_UNAVAILABLE;
+}
+
+enum tfs_code tfs_grpc_transport_handshake(struct tfs_grpc_transport *transport, bool *wants_write,
+                                           struct tfs_error *err)
+{
+    int status = gnutls_handshake(transport->tls);
+    *wants_write = gnutls_record_get_direction(transport->tls) == 1;
+    transport->handshaking = status < 0;
+    if (status >= 0 || !gnutls_error_is_fatal(status))
+        return TFS_OK;
+    gnutls_alert_send_appropriate(transport->tls, status);
+    if (status == GNUTLS_E_CERTIFICATE_VERIFICATION_ERROR)
+        return explain_certificate(transport->tls, err);
+    return tfs_fail(err, TFS_UNAVAILABLE, "the TLS handshake failed (do both sides use TLS?): %s",
+                    gnutls_strerror(status));
+}
+
+/* Judges the negative result of a read or a write. Having to wait is no failure. */
+static enum tfs_code judge(const struct tfs_grpc_transport *transport, ssize_t result,
+                           struct tfs_error *err)
+{
+    if (transport->tls ? !gnutls_error_is_fatal((int)result) : errno == EAGAIN || errno == EINTR)
+        return TFS_OK;
+    return tfs_fail(err, TFS_UNAVAILABLE, "the connection broke: %s",
+                    transport->tls ? gnutls_strerror((int)result) : strerror(errno));
+}
+
+enum tfs_code tfs_grpc_transport_read(struct tfs_grpc_transport *transport, char *out, size_t room,
+                                      size_t *count, struct tfs_error *err)
+{
+    ssize_t result = transport->tls ? gnutls_record_recv(transport->tls, out, room)
+                                    : recv(transport->fd, out, room, 0);
+    *count = result > 0 ? (size_t)result : 0;
+    if (result == 0)
+        return tfs_fail(err, TFS_UNAVAILABLE, "the peer closed the connection");
+    return result < 0 ? judge(transport, result, err) : TFS_OK;
+}
+
+enum tfs_code tfs_grpc_transport_write(struct tfs_grpc_transport *transport,
+                                       struct tfs_slice *bytes, struct tfs_error *err)
+{
+    while (bytes->len > 0) {
+        ssize_t result = transport->tls ? gnutls_record_send(transport->tls, bytes->ptr, bytes->len)
+                                        : send(transport->fd, bytes->ptr, bytes->len, MSG_NOSIGNAL);
+        if (result < 0)
+            return judge(transport, result, err);
+        *bytes = tfs_slice_tail(*bytes, (size_t)result);
+    }
+    return TFS_OK;
+}

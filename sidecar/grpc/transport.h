@@ -1,0 +1,33 @@
+/* A connected, non-blocking socket, with or without TLS. No function here waits. */
+#pragma once
+
+#include <gnutls/gnutls.h>
+
+#include "base/error.h"
+
+struct tfs_grpc_transport {
+    int fd;
+    gnutls_session_t tls; /* NULL for plaintext. */
+    bool handshaking;
+};
+
+/* Takes `fd`; tfs_grpc_transport_close must follow, whether or not this succeeds. `credentials`
+ * turn on TLS: as a server if `server_name` is NULL, and otherwise as a client that demands that
+ * name, which must outlive the transport. */
+enum tfs_code tfs_grpc_transport_open(struct tfs_grpc_transport *transport, int fd,
+                                      gnutls_certificate_credentials_t credentials,
+                                      const char *server_name, struct tfs_error *err);
+void tfs_grpc_transport_close(struct tfs_grpc_transport *transport);
+
+/* Goes as far as it can. If `handshaking` is still set, `*wants_write` says what to wait for. */
+enum tfs_code tfs_grpc_transport_handshake(struct tfs_grpc_transport *transport, bool *wants_write,
+                                           struct tfs_error *err);
+
+/* `*count` is 0 if nothing has arrived. The end of the stream is TFS_UNAVAILABLE. `room` must hold
+ * a whole TLS record, so that nothing stays behind where polling cannot see it. */
+enum tfs_code tfs_grpc_transport_read(struct tfs_grpc_transport *transport, char *out, size_t room,
+                                      size_t *count, struct tfs_error *err);
+
+/* Drops from the front of `bytes` what the system took. The rest must be the next to be written. */
+enum tfs_code tfs_grpc_transport_write(struct tfs_grpc_transport *transport,
+                                       struct tfs_slice *bytes, struct tfs_error *err);
