@@ -29,7 +29,7 @@ static char *resized(const struct tfs_buffer *buffer, size_t capacity)
     if (!buffer->arena)
         return prefer_huge_pages(realloc(buffer->data, capacity), capacity);
     char *data = tfs_arena_alloc(buffer->arena, capacity);
-    if (data && buffer->len > 0)
+    if (data && buffer->data)
         memcpy(data, buffer->data, buffer->len);
     return data;
 }

@@ -55,6 +55,15 @@ static inline bool tfs_slice_consume(struct tfs_slice *slice, const char *prefix
     return true;
 }
 
+/* For records with trailing bytes: copies to `*room`, advances that, and returns the copy. */
+static inline struct tfs_slice tfs_slice_place(char **room, struct tfs_slice bytes)
+{
+    struct tfs_slice copy = {*room, bytes.len};
+    if (bytes.len > 0)
+        *room = mempcpy(*room, bytes.ptr, bytes.len);
+    return copy;
+}
+
 /* Orders by bytes, like strcmp. */
 int tfs_slice_compare(struct tfs_slice a, struct tfs_slice b);
 

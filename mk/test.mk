@@ -17,7 +17,8 @@ test: unit e2e
 $(BUILD)/libunit.a: $(UNIT_SUPPORT)
 	@rm -f $@ && $(AR) rcsT $@ $^
 
-$(BUILD)/tests/unit/%_test: $(BUILD)/obj/tests/unit/%_test.o $(BUILD)/libunit.a $(LIBRARY)
+$(BUILD)/tests/unit/%_test: $(BUILD)/obj/tests/unit/%_test.o \
+		$(BUILD)/obj/tests/unit/support/unit.o $(BUILD)/libunit.a $(LIBRARY)
 	@mkdir -p $(@D)
 	@$(LINK) -Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc -o $@ $^ $(LDLIBS) -lcmocka
 

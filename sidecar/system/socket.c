@@ -51,7 +51,7 @@ enum tfs_code tfs_socket_resolve(const char *text, struct sockaddr_storage *out,
 
     /* "localhost" should mean 127.0.0.1, where most clients look first. */
     const struct addrinfo *chosen = found;
-    for (const struct addrinfo *each = found; each; each = each->ai_next) {
+    for (const struct addrinfo *each = found->ai_next; each; each = each->ai_next) {
         if (each->ai_family == AF_INET && chosen->ai_family != AF_INET)
             chosen = each;
     }
