@@ -1,6 +1,8 @@
 /* tfsidecar check: reads a config as `serve` would, and prints the worker list. */
 #include "sidecar/cli/check.h"
 
+#include <stdio.h>
+
 #include "sidecar/config/config.h"
 #include "sidecar/system/file.h"
 
@@ -23,7 +25,9 @@ static enum tfs_exit run(const struct tfs_arguments *arguments)
     struct tfs_config *config = NULL;
     struct tfs_error err;
     enum tfs_code code = tfs_config_load(tfs_argument(arguments, "config"), NULL, &config, &err);
-    if (code == TFS_OK)
+    if (code == TFS_OK && config->workers.count == 0)
+        fputs("The config is valid, but it lists no workers.\n", stderr);
+    else if (code == TFS_OK)
         code = print_workers(config, &err);
     tfs_config_free(config);
     return tfs_report(code, &err);
@@ -35,7 +39,7 @@ static const struct tfs_option options[] = {
 
 const struct tfs_command tfs_check_command = {
     .name = "check",
-    .summary = "Check a config, and print each worker's index and address",
+    .summary = "Check a config, and print each worker's index and address.",
     .example = "--config /etc/tfsidecar/config.yaml",
     TFS_OPTIONS(options),
     .run = run,

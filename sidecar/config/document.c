@@ -68,7 +68,13 @@ static enum tfs_code advance(struct reader *reader, struct tfs_error *err)
     }
     if (at(reader, YAML_ALIAS_EVENT))
         return refuse(reader, err, "aliases are not supported; write the value out");
-    if (at(reader, YAML_SCALAR_EVENT) && strlen(scalar(reader).ptr) != scalar(reader).len)
+    if (!at(reader, YAML_SCALAR_EVENT))
+        return TFS_OK;
+    if (reader->event.data.scalar.style == YAML_PLAIN_SCALAR_STYLE &&
+        strstr(scalar(reader).ptr, TFS_NO_BREAK_SPACE))
+        return refuse(reader, err, "%s holds a no-break space (U+00A0); type a plain space there",
+                      TFS_QUOTE(scalar(reader)));
+    if (strlen(scalar(reader).ptr) != scalar(reader).len)
         return refuse(reader, err, "%s holds a NUL character; remove it",
                       TFS_QUOTE(scalar(reader)));
     return TFS_OK;

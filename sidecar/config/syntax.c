@@ -31,6 +31,10 @@ static bool holds(struct tfs_slice line, const char *part)
 
 static const char *likely_fix(struct tfs_slice line)
 {
+    if (holds(line, TFS_NO_BREAK_SPACE))
+        return "the line holds a no-break space (U+00A0); type a plain space in its place";
+    if (holds(line, "```"))
+        return "remove the Markdown fence around the config";
     if (holds(line, "\t"))
         return "indent with spaces, not tabs";
     if (holds(line, "]:") || holds(line, "[::") || holds(line, " %") || holds(line, "${"))

@@ -5,6 +5,9 @@
 
 #include "sidecar/config/document.h"
 
+/* Text copied from a web page has these, and YAML does not take them for spaces. */
+#define TFS_NO_BREAK_SPACE "\xc2\xa0"
+
 /* Fills `err` for a parser that has failed on `text`, and returns where. */
 struct tfs_position tfs_yaml_explain(const yaml_parser_t *parser, struct tfs_slice text,
                                      struct tfs_error *err);

@@ -4,24 +4,6 @@
 
 #include "base/text.h"
 
-static enum tfs_code read_address(struct tfs_roster *roster, struct tfs_slice item,
-                                  struct tfs_error *err)
-{
-    return tfs_roster_add(roster, item, 1, err);
-}
-
-static enum tfs_code read_lines(struct tfs_roster *roster, struct tfs_slice text,
-                                struct tfs_error *err)
-{
-    TFS_TRY(tfs_roster_each_item(roster, text, read_address, err));
-    const char *tpu_hosts = roster->variable("TPU_WORKER_HOSTNAMES");
-    if (tpu_hosts && tfs_slice_is(text, tpu_hosts))
-        roster->self = tfs_roster_index_variable(roster, "TPU_WORKER_ID");
-    return TFS_OK;
-}
-
-const struct tfs_roster_format tfs_lines_format = {"lines", read_lines};
-
 enum tfs_code tfs_roster_format_find(struct tfs_slice name, const struct tfs_roster_format **out,
                                      struct tfs_error *err)
 {
@@ -102,13 +84,22 @@ static struct tfs_slice next_line(struct tfs_slice *rest)
     return line;
 }
 
-static struct tfs_slice next_item(struct tfs_slice *line)
+struct tfs_slice tfs_roster_cut(struct tfs_slice *rest, const char *separators)
 {
     size_t len = 0;
-    for (bool bracketed = false; len < line->len && (bracketed || line->ptr[len] != ','); len++)
-        bracketed = line->ptr[len] == '[' || (bracketed && line->ptr[len] != ']');
-    struct tfs_slice item = tfs_slice_trim(tfs_slice_head(*line, len));
-    *line = tfs_slice_tail(*line, len + (len < line->len));
+    for (bool bracketed = false; len < rest->len; len++) {
+        if (!bracketed && strchr(separators, rest->ptr[len]))
+            break;
+        bracketed = rest->ptr[len] == '[' || (bracketed && rest->ptr[len] != ']');
+    }
+    struct tfs_slice piece = tfs_slice_head(*rest, len);
+    *rest = tfs_slice_trim(tfs_slice_tail(*rest, len + (len < rest->len)));
+    return tfs_slice_trim(piece);
+}
+
+static struct tfs_slice next_item(struct tfs_slice *line)
+{
+    struct tfs_slice item = tfs_roster_cut(line, ",;");
 
     /* Quotes may surround several items, so they need not pair up within one. */
     if (!tfs_slice_consume(&item, "\""))

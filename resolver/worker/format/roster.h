@@ -55,13 +55,16 @@ enum tfs_code tfs_roster_check_room(const struct tfs_roster *roster, uint64_t mo
 enum tfs_code tfs_roster_add(struct tfs_roster *roster, struct tfs_slice address, uint64_t copies,
                              struct tfs_error *err);
 
-/* Calls `read` with each item that is not blank. Line ends and commas outside brackets separate
+/* Calls `read` with each item that is not blank. Line ends, commas and semicolons separate
  * items, '#' starts a comment, and quotes around an item are dropped. */
 enum tfs_code tfs_roster_each_item(struct tfs_roster *roster, struct tfs_slice text,
                                    enum tfs_code (*read)(struct tfs_roster *roster,
                                                          struct tfs_slice item,
                                                          struct tfs_error *err),
                                    struct tfs_error *err);
+
+/* Takes off `rest` what precedes the first of `separators` that is outside square brackets. */
+struct tfs_slice tfs_roster_cut(struct tfs_slice *rest, const char *separators);
 
 /* Takes the next run of characters other than white space and `separator` off `rest`. */
 struct tfs_slice tfs_roster_next_word(struct tfs_slice *rest, char separator);

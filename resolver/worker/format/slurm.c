@@ -69,18 +69,13 @@ static enum tfs_code expand(struct tfs_roster *roster, struct name *name, struct
     return TFS_OK;
 }
 
-/* White space separates nodes too, except inside brackets. */
+/* White space separates nodes too. */
 static enum tfs_code read_nodes(struct tfs_roster *roster, struct tfs_slice item,
                                 struct tfs_error *err)
 {
     while (item.len > 0) {
-        size_t len = 0;
-        for (bool bracketed = false; len < item.len && (bracketed || !strchr(" \t", item.ptr[len]));
-             len++)
-            bracketed = item.ptr[len] == '[' || (bracketed && item.ptr[len] != ']');
         struct name name = {.len = 0};
-        TFS_TRY(expand(roster, &name, tfs_slice_head(item, len), err));
-        item = tfs_slice_trim(tfs_slice_tail(item, len));
+        TFS_TRY(expand(roster, &name, tfs_roster_cut(&item, " \t"), err));
     }
     return TFS_OK;
 }

@@ -46,12 +46,14 @@ static enum tfs_code read_own_task(const json_t *task, const char *job, int64_t 
     *number = TFS_NO_INDEX;
     if (!tfs_slice_is(tfs_slice_of(json_string_value(json_object_get(task, "type"))), job))
         return TFS_OK;
-    *number = json_integer_value(index);
-    if (json_is_integer(index)
-            ? *number >= 0
-            : tfs_parse_int(tfs_slice_of(json_string_value(index)), 0, INT32_MAX, number))
+    if (tfs_parse_int(tfs_slice_of(json_string_value(index)), 0, INT32_MAX, number))
         return TFS_OK;
-    return tfs_fail(err, TFS_INVALID_ARGUMENT, "\"task\" needs an \"index\" of 0 or more");
+    double value = json_is_number(index) ? json_number_value(index) : -1;
+    if (value >= 0 && value <= INT32_MAX && value == (int32_t)value) {
+        *number = (int64_t)value;
+        return TFS_OK;
+    }
+    return tfs_fail(err, TFS_INVALID_ARGUMENT, "\"task\" needs a whole \"index\" of 0 or more");
 }
 
 static enum tfs_code read_job(struct tfs_roster *roster, json_t *job, int64_t own,

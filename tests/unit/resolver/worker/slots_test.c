@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 
+#include "base/buffer.h"
 #include "tests/unit/support/unit.h"
 
 enum {
@@ -222,7 +223,8 @@ static void the_fingerprint_follows_order_but_not_spelling(void **state)
 {
     struct fixture *f = *state;
     uint64_t fingerprint = make_list(f, "a:1 [::1]:%port%")->fingerprint;
-    assert_int_equal(fingerprint, 0x0); /* Stores hold it, so it must never change. */
+    assert_int_equal(fingerprint,
+                     0xfd99280e5f3f3c4a); /* Stores hold it, so it must never change. */
     assert_int_equal(make_list(f, "grpc://A.:01 [0::1]:%port%")->fingerprint, fingerprint);
     assert_int_not_equal(make_list(f, "[::1]:%port% a:1")->fingerprint, fingerprint);
 }

@@ -118,6 +118,7 @@ static void errors_give_the_position_and_the_fix(void **state)
         {"workers:\n  - host:", ":2:5:", "quote this address"},
         {"workers:\n  - a\n  -\n", ":3:", "empty"},
         {"workers:\n\t- a", ":2:1:", "not tabs"},
+        {"self:\u00a00", ":1:1:", "no-break space"},
         {"workers: [[[[[[", ":1:11:", "list"},
         {"workers: &w [a]\nleader: *w", ":2:9:", "aliases"},
         {"state: \"a\\0b\"", ":1:8:", "NUL"},
