@@ -38,8 +38,8 @@ struct tfs_leader_request {
     struct tfs_leader_exchange *exchange; /* The link's own. */
 };
 
-/* With no link, waits up to two seconds for one. Fails only when out of memory, and then `done`
- * does not run. If the link is lost, listeners hear of that before requests fail with
+/* With no link, waits up to two seconds for one. If this fails (out of memory, or stopping),
+ * `done` does not run. If the link is lost, listeners hear of that before requests fail with
  * TFS_UNAVAILABLE; so an error that arrives while tfs_leader_connected is the leader's own. */
 enum tfs_code tfs_leader_send(struct tfs_api *api, struct tfs_leader_request *request,
                               struct tfs_error *err);

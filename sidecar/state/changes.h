@@ -1,4 +1,4 @@
-/* A list of changes to records, kept as bytes: the message Changes of state.proto. Joining two
+/* A list of changes to records, kept as bytes: the message Changes of changes.proto. Joining two
  * lists gives a list, so this is at once a batch to commit, a journal and a snapshot. */
 #pragma once
 

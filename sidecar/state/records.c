@@ -123,7 +123,7 @@ enum tfs_code tfs_records_replay(struct tfs_slice changes, struct tfs_arena *are
     return TFS_OK;
 }
 
-void tfs_records_write(const struct tfs_records *records, struct tfs_buffer *changes)
+static void write_snapshot(const struct tfs_records *records, struct tfs_buffer *changes)
 {
     tfs_changes_add(changes, NULL, (struct tfs_change){.type = TFS_CHANGE_DELETE_PREFIX});
     for (size_t i = 0; i < records->count; i++) {
@@ -131,4 +131,24 @@ void tfs_records_write(const struct tfs_records *records, struct tfs_buffer *cha
         tfs_changes_add(changes, NULL,
                         (struct tfs_change){TFS_CHANGE_PUT, record->key, record->value});
     }
+}
+
+enum tfs_code tfs_records_compact(struct tfs_buffer *changes, struct tfs_error *err)
+{
+    if (changes->failed)
+        return tfs_out_of_memory(err);
+    struct tfs_arena arena = {0};
+    struct tfs_records records;
+    struct tfs_buffer snapshot = {0};
+    enum tfs_code code = tfs_records_replay(tfs_buffer_slice(changes), &arena, &records, err);
+    if (code == TFS_OK)
+        write_snapshot(&records, &snapshot);
+    tfs_arena_free(&arena);
+    if (code != TFS_OK || snapshot.failed) {
+        tfs_buffer_free(&snapshot);
+        return code != TFS_OK ? code : tfs_out_of_memory(err);
+    }
+    tfs_buffer_free(changes);
+    *changes = snapshot;
+    return TFS_OK;
 }

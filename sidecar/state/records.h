@@ -28,5 +28,6 @@ bool tfs_records_get(const struct tfs_records *records, const char *kind, struct
 enum tfs_code tfs_records_replay(struct tfs_slice changes, struct tfs_arena *arena,
                                  struct tfs_records *out, struct tfs_error *err);
 
-/* Appends changes that clear everything and then put these records. */
-void tfs_records_write(const struct tfs_records *records, struct tfs_buffer *changes);
+/* Replaces `changes`, a heap buffer, by the shortest list that clears everything and then leaves
+ * the same records. On failure it is as it was. */
+enum tfs_code tfs_records_compact(struct tfs_buffer *changes, struct tfs_error *err);

@@ -1,0 +1,30 @@
+/* The SQLite file. Every call blocks, and only one thread at a time may make one. */
+#pragma once
+
+#include "base/buffer.h"
+
+struct tfs_database;
+
+enum tfs_database_table {
+    TFS_DATABASE_SHARED,
+    TFS_DATABASE_OWN,
+    TFS_DATABASE_TABLE_COUNT
+};
+
+/* Creates the file if it is absent or empty, and locks it against other processes. A file that
+ * exists is not changed, by this or by closing it, until the first commit. */
+enum tfs_code tfs_database_open(const char *path, struct tfs_database **out, struct tfs_error *err);
+
+/* Accepts NULL. */
+void tfs_database_close(struct tfs_database *database);
+
+/* Appends a put for each record of the table to `changes`. */
+enum tfs_code tfs_database_read(struct tfs_database *database, enum tfs_database_table table,
+                                struct tfs_buffer *changes, struct tfs_error *err);
+
+/* One transaction, on the disk when this returns. */
+enum tfs_code tfs_database_commit(struct tfs_database *database, enum tfs_database_table table,
+                                  struct tfs_slice changes, struct tfs_error *err);
+
+/* Proves that the disk has room for `size` bytes and some to spare, and changes no record. */
+enum tfs_code tfs_database_probe(struct tfs_database *database, size_t size, struct tfs_error *err);
