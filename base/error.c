@@ -97,6 +97,8 @@ struct tfs_quoted tfs_quote(struct tfs_slice text)
     if (text.len > QUOTED_HALF) {
         out = mempcpy(out, "...", 3);
         text = tfs_slice_tail(text, text.len - QUOTED_HALF);
+        while (text.len > 0 && tfs_utf8_char_len(text) == 0)
+            text = tfs_slice_tail(text, 1);
     }
     out = escape(out, QUOTED_HALF, &text);
     *out++ = '\'';

@@ -68,7 +68,7 @@ class Sidecar:
     stops it, and fails unless it exits cleanly, which under a sanitizer means with no leak.
     """
 
-    def __init__(self, *, env=None, prefix=(), tls=None, headers=None, **config):
+    def __init__(self, /, *, env=None, prefix=(), tls=None, headers=None, **config):
         self._directory = tempfile.TemporaryDirectory()
         self.config_path = Path(self._directory.name, "config.yaml")
         self._log_path = Path(self._directory.name, "log")
@@ -79,7 +79,7 @@ class Sidecar:
         self.configure(**config)
         self.start()
 
-    def configure(self, **changes):
+    def configure(self, /, **changes):
         self.config = {k: v for k, v in {**self.config, **changes}.items() if v is not None}
         self.config_path.write_text(json.dumps(self.config, indent=1, default=str))
 
@@ -109,7 +109,7 @@ class Sidecar:
         wait_for(lambda: self.get("/readyz").status == 200, "readiness")
         return self
 
-    def reload(self, **changes):
+    def reload(self, /, **changes):
         """Sends SIGHUP, after any changes to the config, and returns the log's verdict."""
         if changes:
             self.configure(**changes)
