@@ -22,40 +22,52 @@ struct tfs_access {
     size_t network_count;
 };
 
-/* Leaves `out` alone if `path` is NULL. */
-static enum tfs_code read_text(struct tfs_access *access, const char *key, const char *path,
-                               const char **out, struct tfs_error *err)
+static enum tfs_code read_text(const char *path, struct tfs_arena *arena, const char **out,
+                               struct tfs_error *err)
 {
-    if (!path)
-        return TFS_OK;
-    struct tfs_buffer content = {.arena = &access->arena};
-    if (tfs_file_read(path, LARGEST_FILE, &content, err) != TFS_OK)
-        return tfs_error_prefix(err, "access.%s", key);
+    struct tfs_buffer content = {.arena = arena};
+    TFS_TRY(tfs_file_read(path, LARGEST_FILE, &content, err));
     struct tfs_slice text = tfs_buffer_slice(&content);
     if (memchr(text.ptr, '\0', text.len))
         return tfs_fail(err, TFS_INVALID_ARGUMENT,
-                        "access.%s: %s is binary or UTF-16; save it as plain UTF-8 text", key,
+                        "%s is binary or UTF-16; save it as plain UTF-8 text",
                         TFS_QUOTE_STRING(path));
     tfs_slice_consume(&text, "\xEF\xBB\xBF");
-    *out = tfs_arena_string(&access->arena, tfs_slice_trim(text));
+    *out = tfs_arena_string(arena, tfs_slice_trim(text));
     return *out ? TFS_OK : tfs_out_of_memory(err);
+}
+
+enum tfs_code tfs_token_read(const char *path, struct tfs_arena *arena, const char **token,
+                             struct tfs_error *err)
+{
+    TFS_TRY(read_text(path, arena, token, err));
+    bool usable = **token && strlen(*token) <= 4096;
+    for (const char *c = *token; *c; c++)
+        usable &= *c > ' ' && *c < 0x7f;
+    if (usable)
+        return TFS_OK;
+    return tfs_fail(err, TFS_INVALID_ARGUMENT,
+                    "%s must hold one word of at most 4,096 ASCII characters; "
+                    "`openssl rand -hex 32` makes one",
+                    TFS_QUOTE_STRING(path));
 }
 
 static enum tfs_code load_token(struct tfs_access *access, const char *path, struct tfs_error *err)
 {
-    const char *token = "";
-    TFS_TRY(read_text(access, "token_file", path, &token, err));
+    const char *token = NULL;
+    if (tfs_token_read(path, &access->arena, &token, err) != TFS_OK)
+        return tfs_error_prefix(err, "access.token_file");
     access->token = tfs_slice_of(token);
-    bool usable = access->token.len > 0 && access->token.len <= 4096;
-    for (const char *c = token; *c; c++)
-        usable &= *c > ' ' && *c < 0x7f;
-    if (!usable)
-        return tfs_fail(err, TFS_INVALID_ARGUMENT,
-                        "access.token_file: %s must hold one word of at most 4,096 ASCII "
-                        "characters; `openssl rand -hex 32` makes one",
-                        TFS_QUOTE_STRING(path));
-    access->authorization = tfs_arena_printf(&access->arena, "Bearer %s", token);
+    access->authorization = tfs_arena_printf(&access->arena, "Bearer %s", access->token.ptr);
     return access->authorization ? TFS_OK : tfs_out_of_memory(err);
+}
+
+static enum tfs_code read_pem(struct tfs_access *access, const char *key, const char *path,
+                              const char **out, struct tfs_error *err)
+{
+    if (path && read_text(path, &access->arena, out, err) != TFS_OK)
+        return tfs_error_prefix(err, "access.tls.%s", key);
+    return TFS_OK;
 }
 
 static gnutls_datum_t datum_of(struct tfs_slice bytes)
@@ -67,9 +79,9 @@ static enum tfs_code load_certificates(struct tfs_access *access,
                                        const struct tfs_access_config *config,
                                        struct tfs_error *err)
 {
-    TFS_TRY(read_text(access, "tls.cert_file", config->tls_cert_file, &access->pem.cert, err));
-    TFS_TRY(read_text(access, "tls.key_file", config->tls_key_file, &access->pem.key, err));
-    TFS_TRY(read_text(access, "tls.ca_file", config->tls_ca_file, &access->pem.ca, err));
+    TFS_TRY(read_pem(access, "cert_file", config->tls_cert_file, &access->pem.cert, err));
+    TFS_TRY(read_pem(access, "key_file", config->tls_key_file, &access->pem.key, err));
+    TFS_TRY(read_pem(access, "ca_file", config->tls_ca_file, &access->pem.ca, err));
     if (gnutls_certificate_allocate_credentials(&access->credentials) != GNUTLS_E_SUCCESS)
         return tfs_out_of_memory(err);
 

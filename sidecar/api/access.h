@@ -16,6 +16,10 @@ enum tfs_code tfs_access_open(const struct tfs_config *config, struct tfs_access
                               struct tfs_error *err);
 void tfs_access_close(struct tfs_access *access);
 
+/* The one word in a token file, without what an editor puts around it. */
+enum tfs_code tfs_token_read(const char *path, struct tfs_arena *arena, const char **token,
+                             struct tfs_error *err);
+
 /* Judges a caller of anything but a probe, and fails with TFS_UNAUTHENTICATED. `authorization` is
  * that header's value, empty if absent; `tls` is NULL on a plaintext connection. A server asks for
  * a client certificate but does not demand it in the handshake, so that probes stay open. */

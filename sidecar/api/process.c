@@ -1,4 +1,5 @@
 /* The operations that are about the process itself: probes, metrics and an echo. */
+#include "base/timestamp.h"
 #include "sidecar/api/api.h"
 #include "sidecar/api/call.h"
 #include "sidecar/api/metrics.h"
@@ -34,6 +35,18 @@ static void report_metrics(struct tfs_call *call)
     }
     tfs_rope_borrow_buffer(&call->reply_payload, &page);
     tfs_call_reply(call, NULL);
+}
+
+static void report_info(struct tfs_call *call)
+{
+    struct tfs_time_text started = tfs_time_text(call->api->started_unix_ms);
+    Tfsidecar__V1__Info info = TFSIDECAR__V1__INFO__INIT;
+    info.version = TFS_VERSION;
+    info.started = started.text;
+    info.http_address = call->api->http_address;
+    info.grpc_address = call->api->grpc_address;
+    info.tensorflow_address = call->api->tensorflow_address;
+    tfs_call_reply(call, &info.base);
 }
 
 static void echo(struct tfs_call *call)
@@ -124,6 +137,13 @@ static const struct tfs_operation operations[] = {
      .summary = "Metrics in Prometheus's text format.",
      RETURNS_TEXT("text/plain; version=0.0.4; charset=utf-8"),
      .handle = report_metrics},
+    {.rpc = TFS_RPC("GetInfo"),
+     .method = "GET",
+     .path = "/v1/info",
+     .summary = "The version, and the addresses that the listeners are bound to.",
+     .request = &tfsidecar__v1__empty__descriptor,
+     .response = &tfsidecar__v1__info__descriptor,
+     .handle = report_info},
     {.rpc = TFS_RPC("Echo"),
      .method = "POST",
      .path = "/v1/echo",

@@ -7,11 +7,6 @@
 #include "sidecar/system/log.h"
 #include "sidecar/system/socket.h"
 
-#pragma weak tfs_grpc_server_start
-#pragma weak tfs_grpc_server_drain
-#pragma weak tfs_grpc_server_idle
-#pragma weak tfs_grpc_server_stop
-
 /* For the loop, the store and outgoing connections. */
 enum {
     OTHER_DESCRIPTORS = 48
@@ -51,8 +46,6 @@ enum tfs_code tfs_listeners_start(struct tfs_listeners *listeners, struct tfs_ap
     int fd;
     TFS_TRY(bind_listener("HTTP", config->listen, api->http_address, &fd, err));
     TFS_TRY(tfs_http_server_start(api, fd, &listeners->http, err));
-    if (!tfs_grpc_server_start) /* weak */
-        return TFS_OK;          /* weak */
     if (config->grpc_listen) {
         TFS_TRY(bind_listener("gRPC", config->grpc_listen, api->grpc_address, &fd, err));
         TFS_TRY(tfs_grpc_server_start(api, fd, false, &listeners->grpc[0], err));

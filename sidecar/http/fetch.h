@@ -1,0 +1,19 @@
+/* One blocking GET, for the command line. libcurl would double the server's memory and start-up. */
+#pragma once
+
+#include "base/buffer.h"
+
+/* NULL for what is not used. Without `ca_file`, the system's authorities are trusted. */
+struct tfs_fetch_credentials {
+    const char *token;
+    const char *ca_file;
+    const char *cert_file;
+    const char *key_file;
+};
+
+/* Gets `path` from the sidecar at `url`: HOST[:PORT], with or without http:// or https:// in front.
+ * `body` lives in `arena`. The sidecar's own refusal comes back as the error. */
+enum tfs_code tfs_http_fetch(const char *url, const char *path,
+                             const struct tfs_fetch_credentials *credentials,
+                             struct tfs_arena *arena, struct tfs_slice *body,
+                             struct tfs_error *err);
