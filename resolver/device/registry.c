@@ -9,11 +9,6 @@ enum {
     DESCRIPTION_FIELD = 7
 };
 
-static struct tfs_device *device_of(const struct tfs_list *link)
-{
-    return TFS_CONTAINER_OF(link, struct tfs_device, link);
-}
-
 /* One allocation holds the device, its aliases and its attributes. */
 static struct tfs_device *new_device(Tensorflow__DeviceAttributes attributes,
                                      const struct tfs_device_name *name, struct tfs_arena *scratch)
@@ -132,14 +127,14 @@ void tfs_registry_init(struct tfs_registry *registry)
 
 void tfs_registry_free(struct tfs_registry *registry)
 {
-    tfs_devices_free(&registry->devices);
-    tfs_table_free(&registry->by_alias);
-    tfs_registry_init(registry);
+    struct tfs_list removed;
+    tfs_registry_remove_all(registry, &removed);
+    tfs_devices_free(&removed);
 }
 
 static void remove_newest(struct tfs_registry *registry)
 {
-    struct tfs_device *device = device_of(registry->devices.prev);
+    struct tfs_device *device = tfs_device_of(registry->devices.prev);
     tfs_list_remove(&device->link);
     detach(registry, device);
     free(device);
@@ -180,14 +175,22 @@ enum tfs_code tfs_registry_remove(struct tfs_registry *registry, char *const *na
         tfs_list_append(removed, &device->link);
     }
     TFS_LIST_FOR_EACH (link, removed)
-        detach(registry, device_of(link));
+        detach(registry, tfs_device_of(link));
     return TFS_OK;
+}
+
+void tfs_registry_remove_all(struct tfs_registry *registry, struct tfs_list *removed)
+{
+    tfs_list_append(&registry->devices, removed);
+    tfs_list_remove(&registry->devices);
+    tfs_table_free(&registry->by_alias);
+    tfs_registry_init(registry);
 }
 
 void tfs_devices_free(struct tfs_list *devices)
 {
     for (struct tfs_list *link; (link = tfs_list_pop(devices));)
-        free(device_of(link));
+        free(tfs_device_of(link));
 }
 
 const struct tfs_device *tfs_registry_find(const struct tfs_registry *registry,
@@ -215,7 +218,7 @@ const struct tfs_device *tfs_registry_next(const struct tfs_registry *registry,
     const struct tfs_list *head = &registry->devices;
     for (struct tfs_list *link = (after ? &after->link : head)->next; link != head;
          link = link->next) {
-        const struct tfs_device *device = device_of(link);
+        const struct tfs_device *device = tfs_device_of(link);
         if ((filter.type.len == 0 || tfs_slice_equal(filter.type, device->type)) &&
             (!filter.incarnation || *filter.incarnation == device->incarnation))
             return device;
@@ -234,7 +237,7 @@ size_t tfs_registry_count(const struct tfs_registry *registry, struct tfs_device
 void tfs_registry_write_mapping(const struct tfs_registry *registry, struct tfs_buffer *out)
 {
     TFS_LIST_FOR_EACH (link, &registry->devices) {
-        const struct tfs_device *device = device_of(link);
+        const struct tfs_device *device = tfs_device_of(link);
         if (device->description.len > 0)
             tfs_buffer_printf(out, "%.*s -> %.*s\n", (int)device->name.len, device->name.ptr,
                               (int)device->description.len, device->description.ptr);

@@ -24,6 +24,11 @@ struct tfs_device {
     char bytes[];
 };
 
+static inline struct tfs_device *tfs_device_of(const struct tfs_list *link)
+{
+    return TFS_CONTAINER_OF(link, struct tfs_device, link);
+}
+
 struct tfs_registry {
     struct tfs_list devices; /* In the order of adding. */
     size_t count;
@@ -33,7 +38,7 @@ struct tfs_registry {
 
 void tfs_registry_init(struct tfs_registry *registry);
 
-/* Removes every device, the host CPU too. The registry may be used again. */
+/* The registry may be used again. */
 void tfs_registry_free(struct tfs_registry *registry);
 
 /* A malformed name, or one that is taken, is TFS_INVALID_ARGUMENT. A device with no type gets the
@@ -46,6 +51,10 @@ enum tfs_code tfs_registry_add(struct tfs_registry *registry,
  * tfs_devices_free. An unknown name, or the host CPU, is TFS_INVALID_ARGUMENT. */
 enum tfs_code tfs_registry_remove(struct tfs_registry *registry, char *const *names, size_t count,
                                   struct tfs_list *removed, struct tfs_error *err);
+
+/* The same for every device, the host CPU too. */
+void tfs_registry_remove_all(struct tfs_registry *registry, struct tfs_list *removed);
+
 void tfs_devices_free(struct tfs_list *devices);
 
 /* The device that answers to `name`, or NULL. */
