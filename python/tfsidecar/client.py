@@ -1,0 +1,175 @@
+"""One sidecar's API as plain methods. Nothing here imports TensorFlow."""
+
+import functools
+import os
+import secrets
+import ssl
+import time
+import warnings
+from pathlib import Path
+
+from tfsidecar.errors import Error, ShardWarning
+from tfsidecar.results import Group, Plan, Slot, Worker
+from tfsidecar.transport import Transport, join_address
+
+File = str | os.PathLike[str]
+
+
+class Sidecar:
+    """A running `tfsidecar serve`. Every method raises `tfsidecar.Error` if it is refused.
+
+    An argument that is left out comes from the environment: TFSIDECAR_URL (or else
+    127.0.0.1:7070), TFSIDECAR_TOKEN_FILE, TFSIDECAR_CA_FILE, TFSIDECAR_CERT_FILE and
+    TFSIDECAR_KEY_FILE. `timeout` is how many seconds the sidecar may stay silent.
+    """
+
+    def __init__(
+        self,
+        url: str | None = None,
+        *,
+        token: str | None = None,
+        token_file: File | None = None,
+        ca_file: File | None = None,
+        cert_file: File | None = None,
+        key_file: File | None = None,
+        timeout: float = 60,
+    ) -> None:
+        token_file = token_file or _variable("TOKEN_FILE")
+        if token is None and token_file:
+            token = Path(token_file).read_text(encoding="utf-8-sig")
+        tls = _tls_context(
+            ca_file or _variable("CA_FILE"),
+            cert_file or _variable("CERT_FILE"),
+            key_file or _variable("KEY_FILE"),
+        )
+        url = url or _variable("URL") or "127.0.0.1"
+        self._http = Transport(url.strip(), token and token.strip(), tls, timeout)
+
+    def __repr__(self) -> str:
+        return f"Sidecar({self._http.url!r})"
+
+    def wait_ready(self, timeout: float = 60) -> None:
+        """Returns once the sidecar is up and ready, or raises its last error."""
+        deadline = time.monotonic() + timeout
+        while True:
+            try:
+                self._http.send("GET", "/readyz")
+                return
+            except Error:
+                if time.monotonic() >= deadline:
+                    raise
+            time.sleep(0.05)
+
+    def tensorflow_address(self) -> str:
+        """The gRPC address at which stock TensorFlow, with no credentials, calls this sidecar."""
+        info = self._http.call("GET", "/v1/info")
+        bound: str = info["tensorflow_address"] or info["grpc_address"]
+        if not bound:
+            raise Error("FAILED_PRECONDITION", f"{self._http.url} has no gRPC port; set grpc_listen")
+        host, _, port = bound.rpartition(":")
+        return join_address(self._http.host, port) if host in ("0.0.0.0", "[::]") else bound
+
+    def register(self, address: str, *, replace: bool = False, index: int | None = None) -> Worker:
+        """Takes a slot; with `replace`, from its holder. Repeating it changes nothing."""
+        request = {"address": address, "replace": replace, "index": index}
+        return Worker.from_json(self._http.call("POST", "/v1/workers", body=request))
+
+    def validate(self, address: str) -> Worker:
+        """What `register` would answer, with nothing changed."""
+        request = {"address": address}
+        return Worker.from_json(self._http.call("POST", "/v1/workers/validate", body=request))
+
+    def worker(self, address: str | None = None) -> Worker:
+        """Looks up an address, or the worker that the sidecar's `self` names."""
+        if address is None:
+            return Worker.from_json(self._http.call("GET", "/v1/self"))
+        return Worker.from_json(self._http.call("GET", "/v1/index", {"address": address}))
+
+    def release(self, address: str | None = None, *, index: int | None = None) -> Worker:
+        """Frees the slot that one of the two names."""
+        slot = {"address": address, "index": index}
+        return Worker.from_json(self._http.call("DELETE", "/v1/workers", slot))
+
+    def slots(self) -> list[Slot]:
+        return [Slot.from_json(slot) for slot in self._http.call("GET", "/v1/workers")["workers"]]
+
+    def join_group(
+        self, key: int, size: int, device: str, *, job: str = "", timeout: float = 600
+    ) -> int:
+        """Waits until `size` devices have joined, and returns this one's rank.
+
+        `device` is a full name, such as /job:worker/replica:0/task:1/device:CPU:0.
+        """
+        device_type = device.rpartition("/")[2].removeprefix("device:").partition(":")[0].upper()
+        request = {
+            "job": job,
+            "group_key": key,
+            "group_size": size,
+            "device_type": device_type,
+            "rank_only": True,
+            "device_attributes": {
+                "name": device,
+                "device_type": device_type,
+                "incarnation": str(_incarnation(os.getpid())),
+            },
+        }
+        query = {"timeout": f"{timeout:.3f}s"}
+        rank: int = self._http.call("POST", "/v1/groups/complete", query, request, timeout)["rank"]
+        return rank
+
+    def group(self, key: int, *, job: str = "") -> Group:
+        """Who has joined, and who is missing."""
+        return Group.from_json(self._http.call("GET", f"/v1/groups/{key:d}", {"job": job}))
+
+    def groups(self, *, job: str = "") -> list[Group]:
+        """The groups of one job, or of all. `members` is left empty, and `missing` is cut short."""
+        reply = self._http.call("GET", "/v1/groups", {"job": job})
+        return [Group.from_json(group) for group in reply["groups"]]
+
+    def reset_group(self, key: int, *, job: str = "") -> None:
+        self._http.call("DELETE", f"/v1/groups/{key:d}", {"job": job})
+
+    def reset_groups(self, *, job: str = "") -> None:
+        """Forgets the groups of one job, or of all."""
+        self._http.call("DELETE", "/v1/groups", {"job": job})
+
+    def abort(self, message: str, *, code: str = "ABORTED") -> None:
+        """Fails every collective call, waiting or new, until `lift_abort`."""
+        self._http.call("POST", "/v1/abort", body={"code": code, "message": message})
+
+    def lift_abort(self) -> None:
+        self._http.call("DELETE", "/v1/abort")
+
+    def shard_graph(self, graph: bytes, **choices: str | int | None) -> bytes:
+        """One worker's share of a serialized GraphDef. `choices` are as for `tfsidecar.shard`."""
+        shard, headers = self._http.send("POST", "/v1/shard", choices, graph)
+        for warning in headers.get_all("Tfsidecar-Warning", []):
+            warnings.warn(warning, ShardWarning, stacklevel=2)
+        return shard
+
+    def explain_graph(self, graph: bytes, **choices: str | int | None) -> Plan:
+        """The plan for a serialized GraphDef. `choices` are as for `tfsidecar.explain`."""
+        return Plan.from_json(self._http.call("POST", "/v1/explain", choices, graph))
+
+
+def as_sidecar(sidecar: Sidecar | str | None) -> Sidecar:
+    return sidecar if isinstance(sidecar, Sidecar) else Sidecar(sidecar)
+
+
+def _variable(name: str) -> str | None:
+    return os.environ.get(f"TFSIDECAR_{name}") or None
+
+
+def _tls_context(ca: File | None, cert: File | None, key: File | None) -> ssl.SSLContext | None:
+    if not ca and not cert:
+        return None
+    context = ssl.create_default_context(cafile=ca)
+    if cert:
+        context.load_cert_chain(cert, key)
+    return context
+
+
+@functools.cache
+def _incarnation(pid: int) -> int:
+    """Tells the sidecar a restarted process from one that only asks again."""
+    return secrets.randbits(63) | 1

@@ -1,0 +1,17 @@
+class Error(Exception):
+    """A refusal from the sidecar, or a failure to reach it.
+
+    `code` is the name of a gRPC status, such as "NOT_FOUND".
+    """
+
+    def __init__(self, code: str, message: str) -> None:
+        super().__init__(code, message)
+        self.code = code
+        self.message = message
+
+    def __str__(self) -> str:
+        return f"{self.code}: {self.message}"
+
+
+class ShardWarning(UserWarning):
+    """The sidecar made the shard, but has something to say about it."""

@@ -1,0 +1,76 @@
+"""What the sidecar answers. Each type ignores the fields that a newer sidecar adds."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+Json = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Worker:
+    """A worker's place in the list."""
+
+    address: str
+    index: int
+    num_workers: int
+
+    @classmethod
+    def from_json(cls, reply: Json) -> "Worker":
+        return cls(reply.get("address", reply.get("entry")), reply["index"], reply["num_workers"])
+
+
+@dataclass(frozen=True)
+class Slot:
+    """One entry of the worker list. `address` is empty while a dynamic slot is free."""
+
+    index: int
+    entry: str
+    address: str
+    registered: bool
+    generation: int
+
+    @classmethod
+    def from_json(cls, reply: Json) -> "Slot":
+        return cls(*(reply[name] for name in cls.__dataclass_fields__))
+
+
+@dataclass(frozen=True)
+class Group:
+    """A collective group. `state` is "forming", "complete" or "failed"."""
+
+    job: str
+    key: int
+    size: int
+    state: str
+    members: list[str]
+    missing: list[str]
+    details: Json = field(repr=False)
+
+    @classmethod
+    def from_json(cls, reply: Json) -> "Group":
+        return cls(
+            job=reply["job"],
+            key=reply["group_key"],
+            size=reply["group_size"],
+            state=reply["state"],
+            members=[member["device"] for member in reply["members"]],
+            missing=[member["device"] for member in reply["missing"]],
+            details=reply,
+        )
+
+
+@dataclass(frozen=True)
+class Plan:
+    """How a dataset would be split. It is `exact` if each record goes to exactly one worker."""
+
+    exact: bool
+    policy: str
+    text: str = field(repr=False)
+    details: Json = field(repr=False)
+
+    @classmethod
+    def from_json(cls, reply: Json) -> "Plan":
+        return cls(reply["exact"], reply["applied_policy"], reply["text"], reply)
+
+    def __str__(self) -> str:
+        return self.text
