@@ -1,9 +1,9 @@
 """Client for tfsidecar. TensorFlow is imported only by the functions that need it.
 
-    dataset = tfsidecar.shard(dataset)       # this worker's share
-    print(tfsidecar.explain(dataset))        # what each worker gets, and why
-    tfsidecar.start_worker().join()          # a stock tf.data worker behind the sidecar
-    tfsidecar.Sidecar().register("feed-b:5051").index
+dataset = tfsidecar.shard(dataset)       # this worker's share
+print(tfsidecar.explain(dataset))        # what each worker gets, and why
+tfsidecar.start_worker().join()          # a stock tf.data worker behind the sidecar
+tfsidecar.Sidecar().register("feed-b:5051").index
 """
 
 from tfsidecar.client import Sidecar

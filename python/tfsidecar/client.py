@@ -65,7 +65,9 @@ class Sidecar:
         info = self._http.call("GET", "/v1/info")
         bound: str = info["tensorflow_address"] or info["grpc_address"]
         if not bound:
-            raise Error("FAILED_PRECONDITION", f"{self._http.url} has no gRPC port; set grpc_listen")
+            raise Error(
+                "FAILED_PRECONDITION", f"{self._http.url} has no gRPC port; set grpc_listen"
+            )
         host, _, port = bound.rpartition(":")
         return join_address(self._http.host, port) if host in ("0.0.0.0", "[::]") else bound
 

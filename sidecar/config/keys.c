@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "resolver/worker/format/roster.h"
 #include "shard/dataset/policy.h"
+#include "sidecar/state/etcd/url.h"
 #include "sidecar/system/network.h"
 #include "sidecar/system/socket.h"
 
@@ -114,9 +115,15 @@ READER(read_network)
 
 READER(read_state)
 {
-    if (strstr(text, "://") && !tfs_slice_starts(tfs_slice_of(text), "etcd://"))
-        return expected("a file's path or etcd://HOST:PORT/PREFIX", text, err);
-    return store_text(text, field);
+    store_text(text, field);
+    if (!tfs_is_etcd_url(text))
+        return strstr(text, "://") ? expected("a path or etcd://HOST:PORT/PREFIX", text, err)
+                                   : TFS_OK;
+    struct tfs_arena scratch = {0};
+    struct tfs_etcd_url url;
+    enum tfs_code code = tfs_etcd_url_parse(text, &scratch, &url, err);
+    tfs_arena_free(&scratch);
+    return code;
 }
 
 READER(read_policy)
