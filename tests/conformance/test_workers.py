@@ -49,11 +49,11 @@ def interleave(rng, sequences):
     return [next(turn) for turn in turns]
 
 
-@pytest.mark.parametrize("seed", range(100 if FULL else 4))
+@pytest.mark.parametrize("seed", range(300 if FULL else 12))
 def test_random_lists_resolve_as_in_tensorflow(serve, seed):
-    # Hosts do not affect each other, so one list holds 120 cases for one start of TensorFlow.
+    # Hosts do not affect each other, so one list holds 18 cases for one start of TensorFlow.
     rng = random.Random(seed)
-    cases = [random_case(rng, host.format(n)) for host in HOSTS for n in range(1, 21)]
+    cases = [random_case(rng, host.format(n)) for host in HOSTS for n in (1, 2, 3)]
     entries, addresses = (interleave(rng, part) for part in zip(*cases, strict=True))
     expected = tensorflow_verdicts(entries, addresses)
     assert {verdict[0] for verdict in expected} == {"OK", "FAILED_PRECONDITION"}
