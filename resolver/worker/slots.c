@@ -106,7 +106,8 @@ enum tfs_code tfs_slots_index(const struct tfs_slots *slots, const char *address
     /* Most workers spell their address as its key, which needs no parsing. */
     struct tfs_slice key = tfs_slice_of(address);
     const struct tfs_claim *claim = tfs_table_get(&slots->claims, key);
-    const struct tfs_worker_entry *entry = claim ? NULL : tfs_table_get(&slots->list->fixed_by_key, key);
+    const struct tfs_worker_entry *entry =
+        claim ? NULL : tfs_table_get(&slots->list->fixed_by_key, key);
     if (entry || (claim && !claim->displaced)) {
         *index = entry ? (int32_t)(entry - slots->list->entries) : claim->index;
         return TFS_OK;

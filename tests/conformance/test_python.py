@@ -1,0 +1,204 @@
+"""The Python package with real TensorFlow. Each limit in docs/python.md is a test here."""
+
+import gc
+import json
+import os
+import shutil
+import site
+import subprocess
+import sys
+import venv
+
+import pytest
+import tensorflow as tf
+import tfsidecar
+from harness.sidecar import ROOT, Sidecar, free_port
+
+Dataset = tf.data.Dataset
+WORKERS = ["a:%port%", "b:%port%", "c:%port%"]
+PATIENCE = 600  # Seconds for a process that has to import TensorFlow.
+
+
+@pytest.fixture(scope="module")
+def sidecar():
+    with Sidecar(workers=WORKERS, self=0) as server:
+        yield tfsidecar.Sidecar(server.url)
+
+
+@pytest.fixture
+def split(sidecar):
+    return lambda dataset, **choices: [
+        tfsidecar.shard(dataset, workers=3, index=index, sidecar=sidecar, **choices)
+        for index in range(3)
+    ]
+
+
+def read(*datasets):
+    return [int(element) for dataset in datasets for element in dataset]
+
+
+def test_registered_workers_read_each_record_once(sidecar, tmp_path):
+    for file in range(6):
+        with tf.io.TFRecordWriter(str(tmp_path / f"{file}.tfrecord")) as writer:
+            for record in range(10):
+                writer.write(b"%d" % (10 * file + record))
+    files = Dataset.list_files(str(tmp_path / "*.tfrecord"))
+    dataset = tf.data.TFRecordDataset(files).map(tf.strings.to_number)
+    plan = tfsidecar.explain(dataset, sidecar=sidecar)
+    assert (plan.exact, plan.policy) == (True, "file") and "TFRecord" in str(plan)
+
+    addresses = [sidecar.register(f"{host}:5051").address for host in "cab"]
+    shares = [tfsidecar.shard(dataset, address=address, sidecar=sidecar) for address in addresses]
+    for _ in range(2):
+        assert sorted(read(*shares)) == [*range(60)]
+
+
+@pytest.mark.parametrize("mode", ["safe", "fast"])
+def test_each_epoch_is_exact_and_shuffled_anew(split, mode):
+    shares = split(Dataset.range(60).shuffle(60), mode=mode)
+    epochs = [read(*shares) for _ in range(3)]
+    assert all(sorted(epoch) == [*range(60)] for epoch in epochs)
+    assert len({tuple(epoch) for epoch in epochs}) == 3
+
+
+def test_a_share_does_not_read_the_originals_cache(split, tmp_path):
+    for number in range(6):
+        (tmp_path / str(number)).write_text(str(number))
+    names = [str(tmp_path / str(number)) for number in range(6)]
+    dataset = tf.data.TextLineDataset(names).map(tf.strings.to_number).cache()
+    assert read(dataset) == [*range(6)]
+    assert sorted(read(*split(dataset, policy="file"))) == [*range(6)]
+
+
+def test_variables_and_tables_are_copied(split):
+    offset = tf.Variable(10, dtype=tf.int64)
+    table = tf.lookup.experimental.MutableHashTable(tf.int64, tf.int64, default_value=0)
+    table.insert(*tf.constant([[1], [100]], tf.int64))
+    shares = split(Dataset.range(3).map(lambda x: x + offset + table.lookup(x)))
+    offset.assign(20)
+    table.insert(*tf.constant([[2], [200]], tf.int64))
+    assert sorted(read(*shares)) == [10, 12, 111]
+
+
+def test_generators_and_py_functions_outlive_the_original(split):
+    def make():
+        spec = tf.TensorSpec([], tf.int64)
+        numbers = Dataset.from_generator(lambda: iter(range(6)), output_signature=spec)
+        return numbers.map(lambda x: tf.py_function(lambda y: 2 * y, [x], tf.int64))
+
+    shares = [share.prefetch(1) for share in split(make())]
+    gc.collect()
+    assert sorted(read(*shares)) == [0, 2, 4, 6, 8, 10]
+
+
+def test_structure_and_options_carry_over_and_nothing_shards_again(split):
+    options = tf.data.Options()
+    options.threading.private_threadpool_size = 3
+    rows = {"tokens": tf.ragged.constant([[1], [2, 3], []]), "label": ["a", "b", "c"]}
+    dataset = Dataset.from_tensor_slices(rows).with_options(options).batch(1)
+    share = split(dataset)[1]
+    assert share.element_spec == dataset.element_spec
+    assert next(iter(share))["tokens"].to_list() == [[2, 3]]
+    assert share.options().threading.private_threadpool_size == 3
+    assert share.options().experimental_distribute.auto_shard_policy.name == "OFF"
+
+
+def test_mistakes_are_named(sidecar):
+    with pytest.raises(tfsidecar.Error, match="INVALID_ARGUMENT.*policy"):
+        tfsidecar.shard(Dataset.range(3), policy="files", sidecar=sidecar)
+    with pytest.raises(TypeError, match="not list"):
+        tfsidecar.shard([1, 2], sidecar=sidecar)
+    with pytest.raises(RuntimeError, match="outside tf.function"):
+        tf.function(lambda: tfsidecar.shard(Dataset.range(3), sidecar=sidecar), autograph=False)()
+
+
+def test_one_call_starts_a_stock_worker_behind_the_sidecar(serve):
+    service = tf.data.experimental.service
+    dispatcher = service.DispatchServer(service.DispatcherConfig(protocol="grpc"))
+    address = f"127.0.0.1:{free_port()}"
+    server = serve(
+        grpc_listen=address,
+        workers=[address],
+        data_service={"dispatcher": dispatcher.target.removeprefix("grpc://")},
+    )
+    worker = tfsidecar.start_worker(server.url, heartbeat_interval_ms=100)
+    job = service.distribute(service.ShardingPolicy.OFF, dispatcher.target)
+    assert read(Dataset.range(5).apply(job)) == [*range(5)]
+    assert any("elements" in name and value == 5 for name, value in server.metrics().items())
+    worker.stop()
+    dispatcher.stop()
+
+
+ALL_REDUCE = """
+import tensorflow as tf, tfsidecar
+
+tfsidecar.use_collectives()
+strategy = tf.distribute.MultiWorkerMirroredStrategy()
+share = strategy.experimental_distribute_dataset(tfsidecar.shard(tf.data.Dataset.range(8).batch(2)))
+total = sum(strategy.reduce("sum", batch, axis=0) for batch in share)
+print(int(total))
+"""
+
+
+def test_one_call_makes_the_sidecar_lead_a_strategy(serve):
+    cluster = {"worker": [f"127.0.0.1:{free_port()}" for _ in range(2)]}
+    sidecars, processes = [], []
+    for index in range(2):
+        task = {"type": "worker", "index": index}
+        env = {"TF_CONFIG": json.dumps({"cluster": cluster, "task": task})}
+        source = {"format": "tf_config", "env": "TF_CONFIG"}
+        leader = sidecars[0].grpc if sidecars else None
+        sidecars.append(serve(env=env, workers_from=source, leader=leader).wait_ready())
+        env |= {"TFSIDECAR_URL": sidecars[-1].url, "PYTHONPATH": str(ROOT / "python")}
+        command = [sys.executable, "-c", ALL_REDUCE]
+        processes.append(subprocess.Popen(command, env=os.environ | env, stdout=subprocess.PIPE))
+    try:
+        totals = [int(process.communicate(timeout=PATIENCE)[0]) for process in processes]
+    finally:
+        for process in processes:
+            process.kill()
+    assert totals == [sum(range(8))] * 2
+    assert {group.state for group in tfsidecar.Sidecar(sidecars[0].url).groups()} == {"complete"}
+
+
+TRAINING = """
+import json, keras, numpy as np, tensorflow as tf, tfsidecar
+
+keras.utils.set_random_seed(1)
+x = np.linspace(-1, 1, 96, dtype="float32").reshape(-1, 1)
+dataset = tf.data.Dataset.from_tensor_slices((x, 3 * x + 1)).shuffle(96).batch(4)
+model = keras.Sequential([keras.Input([1]), keras.layers.Dense(1)])
+model.compile(keras.optimizers.SGD(0.1), "mse")
+history = model.fit(tfsidecar.shard(dataset), epochs=2, shuffle=False, verbose=0)
+print(json.dumps([tfsidecar.__file__, int(model.optimizer.iterations), history.history["loss"]]))
+"""
+
+
+def commit_a_copy(repository):
+    """The package as it stands in the working tree, in a repository of its own."""
+    shutil.copytree(ROOT / "python", repository / "python", ignore=shutil.ignore_patterns(".*"))
+    shutil.copy(ROOT / "pyproject.toml", repository)
+    identity = ["-c", "user.name=test", "-c", "user.email=test@localhost"]
+    for command in ["init", "-q"], ["add", "."], [*identity, "commit", "-qm", "Package"]:
+        subprocess.run(["git", *command], cwd=repository, check=True)
+    return f"git+{repository.as_uri()}"
+
+
+def test_keras_trains_on_a_share_with_the_package_installed_from_git(serve, tmp_path):
+    url, environment = commit_a_copy(tmp_path / "repository"), tmp_path / "environment"
+    venv.create(environment, symlinks=True)
+    python = environment / "bin/python"
+    env = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+    for source in url, f"{url}#subdirectory=python":
+        install = ["--python", python, "install", "-q", "--no-index", "--force-reinstall", source]
+        subprocess.run([sys.executable, "-m", "pip", *install], env=env, check=True)
+
+    # TensorFlow is lent to the environment only now: the package installed without it.
+    (packages,) = environment.glob("lib/python*/site-packages")
+    (packages / "tensorflow.pth").write_text(site.getsitepackages()[0])
+    env["TFSIDECAR_URL"] = serve(workers=WORKERS, self=1).url
+    output = subprocess.check_output([python, "-c", TRAINING], cwd=tmp_path, env=env)
+    module, steps, losses = json.loads(output)
+    assert module.startswith(str(packages))
+    assert steps == 2 * 96 // 4 // 3
+    assert losses[1] < losses[0] / 2
