@@ -91,6 +91,24 @@ static void measure(struct tfs_copier *copier, const struct tfs_node *node)
     tfs_copier_expect_copies(copier, node, is_identity ? identity_size(copier, node) : len);
 }
 
+/* A node that nothing reads, such as an initializer, is there to be run by its name. */
+static enum tfs_code await_targets(struct tfs_copier *copier, struct tfs_error *err)
+{
+    const struct tfs_graph *graph = &copier->graph;
+    bool *read = TFS_NEW(graph->arena, bool, graph->node_count);
+    if (!read)
+        return tfs_out_of_memory(err);
+    for (size_t i = 0; i < graph->node_count; i++) {
+        for (size_t j = 0; j < graph->nodes[i].input_count; j++)
+            read[tfs_node_id(graph, graph->nodes[i].inputs[j].node)] = true;
+    }
+    for (size_t i = 0; i < graph->node_count; i++) {
+        if (!read[i] && copier->copies[i].count > 1)
+            await(copier, &graph->nodes[i]);
+    }
+    return TFS_OK;
+}
+
 static enum tfs_code check(struct tfs_copier *copier, struct tfs_error *err)
 {
     const struct tfs_graph *graph = &copier->graph;
@@ -104,7 +122,7 @@ static enum tfs_code check(struct tfs_copier *copier, struct tfs_error *err)
         TFS_TRY(tfs_parallel_check(copier, &graph->nodes[i], err));
         measure(copier, &graph->nodes[i]);
     }
-    return TFS_OK;
+    return await_targets(copier, err);
 }
 
 /* Reads one component of a parallel tensor, or all there is of any other. */
