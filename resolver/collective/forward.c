@@ -1,0 +1,290 @@
+#include "resolver/collective/forward.h"
+
+#include <stdlib.h>
+
+#include "proto/message.h"
+#include "resolver/collective/rendezvous.h"
+
+enum {
+    /* How long a call may wait when too many do, in case it is the one that completes its group;
+     * and the most by which a leader answers ahead of a deadline. */
+    GRACE_MS = 1000,
+    /* Time enough for the leader to count a join that nobody waits for. */
+    ABANDONED_TIMEOUT_MS = 5000,
+};
+
+void tfs_forwards_init(struct tfs_forwards *forwards)
+{
+    *forwards = (struct tfs_forwards){0};
+    tfs_list_init(&forwards->awaited);
+    tfs_list_init(&forwards->abandoned);
+}
+
+static void cancel_exchange(struct tfs_rendezvous *rendezvous, struct tfs_forward *forward)
+{
+    if (forward->exchange)
+        rendezvous->host->cancel(rendezvous, forward->exchange);
+    forward->exchange = NULL;
+}
+
+void tfs_forward_free(struct tfs_rendezvous *rendezvous, struct tfs_forward *forward)
+{
+    struct tfs_table *abandoned = &rendezvous->forwards.abandoned_by_key;
+    if (tfs_table_get(abandoned, forward->key) == forward)
+        tfs_table_remove(abandoned, forward->key);
+    cancel_exchange(rendezvous, forward);
+    tfs_list_remove(&forward->link);
+    tfs_shared_release(forward->diagnosis.bytes);
+    free(forward);
+}
+
+void tfs_forwards_free(struct tfs_rendezvous *rendezvous)
+{
+    TFS_LIST_FOR_EACH (link, &rendezvous->forwards.abandoned)
+        tfs_forward_free(rendezvous, TFS_FORWARD_AT(link));
+    tfs_table_free(&rendezvous->forwards.abandoned_by_key);
+}
+
+static void fail(struct tfs_rendezvous *rendezvous, struct tfs_forward *forward,
+                 const struct tfs_error *why)
+{
+    if (forward->waiter)
+        tfs_waiters_fail(&rendezvous->waiters, forward->waiter, why);
+    tfs_forward_free(rendezvous, forward);
+}
+
+static uint64_t time_left(const struct tfs_rendezvous *rendezvous,
+                          const struct tfs_forward *forward)
+{
+    return forward->deadline > rendezvous->now ? forward->deadline - rendezvous->now : 1;
+}
+
+static void send_to_leader(struct tfs_rendezvous *rendezvous, struct tfs_forward *forward)
+{
+    if (!rendezvous->connected)
+        return;
+    forward->outdated = false;
+    forward->exchange = rendezvous->host->send(rendezvous, forward,
+                                               forward->waiter ? time_left(rendezvous, forward)
+                                                               : ABANDONED_TIMEOUT_MS);
+    if (!forward->exchange) {
+        struct tfs_error err;
+        (void)tfs_out_of_memory(&err);
+        fail(rendezvous, forward, &err);
+    }
+}
+
+/* Replaces an earlier abandoned join of the same device. False if it had to be freed instead. */
+static bool keep_abandoned(struct tfs_rendezvous *rendezvous, struct tfs_forward *forward)
+{
+    struct tfs_forwards *forwards = &rendezvous->forwards;
+    struct tfs_forward *displaced = tfs_table_get(&forwards->abandoned_by_key, forward->key);
+    if (!displaced && forwards->abandoned_by_key.count > rendezvous->settings.waiters)
+        displaced = TFS_FORWARD_AT(forwards->abandoned.next);
+    if (displaced)
+        tfs_forward_free(rendezvous, displaced);
+    if (!tfs_table_put(&forwards->abandoned_by_key, forward->key, forward)) {
+        tfs_forward_free(rendezvous, forward);
+        return false;
+    }
+    forward->waiter = NULL;
+    forward->deadline = rendezvous->now;
+    tfs_list_remove(&forward->link);
+    tfs_list_append(&forwards->abandoned, &forward->link);
+    return true;
+}
+
+void tfs_forward_abandon(struct tfs_rendezvous *rendezvous, struct tfs_forward *forward,
+                         const struct tfs_error *why)
+{
+    if (!forward->is_join) {
+        fail(rendezvous, forward, why);
+        return;
+    }
+    tfs_waiters_fail(&rendezvous->waiters, forward->waiter, why);
+    cancel_exchange(rendezvous, forward);
+    keep_abandoned(rendezvous, forward);
+}
+
+/* Frees `message`. */
+static struct tfs_forward *new_forward(struct tfs_group_id id, struct tfs_slice device,
+                                       const char *container_name, struct tfs_buffer *message)
+{
+    struct tfs_group_key storage;
+    struct tfs_slice key = tfs_group_key(id, device, &storage);
+    struct tfs_slice container = tfs_slice_of(container_name);
+    struct tfs_forward *forward =
+        message->failed ? NULL : malloc(sizeof *forward + key.len + container.len + message->len);
+    if (forward) {
+        *forward = (struct tfs_forward){0};
+        char *room = forward->bytes;
+        forward->key = tfs_slice_place(&room, key);
+        forward->container = tfs_slice_place(&room, container);
+        forward->message = tfs_slice_place(&room, tfs_buffer_slice(message));
+        forward->id = (struct tfs_group_id){tfs_slice_head(forward->key, id.job.len), id.key};
+        forward->device = tfs_slice_tail(forward->key, key.len - device.len);
+    }
+    tfs_buffer_free(message);
+    return forward;
+}
+
+static void await(struct tfs_rendezvous *rendezvous, struct tfs_forward *forward,
+                  struct tfs_waiter *waiter)
+{
+    if (rendezvous->waiters.parked >= rendezvous->settings.waiters &&
+        waiter->deadline > rendezvous->now + GRACE_MS) {
+        waiter->deadline = rendezvous->now + GRACE_MS;
+        forward->crowded = true;
+    }
+    forward->deadline = waiter->deadline;
+    forward->waiter = waiter;
+    waiter->forward = forward;
+    tfs_list_append(&rendezvous->forwards.awaited, &forward->link);
+    tfs_waiters_park(&rendezvous->waiters, waiter);
+    send_to_leader(rendezvous, forward);
+}
+
+enum tfs_code tfs_forward_join(struct tfs_rendezvous *rendezvous, const struct tfs_join *join,
+                               struct tfs_waiter *waiter, struct tfs_error *err)
+{
+    struct tfs_buffer message = {0};
+    tfs_join_write(join, &message);
+    struct tfs_forward *forward =
+        new_forward(join->id, join->device, join->request->container, &message);
+    if (!forward)
+        return tfs_out_of_memory(err);
+    forward->is_join = true;
+    forward->join = *join;
+    forward->join.device = forward->device;
+    forward->reports_poison = !waiter;
+
+    struct tfs_forward *earlier =
+        tfs_table_get(&rendezvous->forwards.abandoned_by_key, forward->key);
+    if (earlier && !earlier->reports_poison)
+        tfs_forward_free(rendezvous, earlier);
+    if (waiter)
+        await(rendezvous, forward, waiter);
+    else if (keep_abandoned(rendezvous, forward))
+        send_to_leader(rendezvous, forward);
+    return TFS_OK;
+}
+
+enum tfs_code tfs_forward_claim(struct tfs_rendezvous *rendezvous, const struct tfs_claim *claim,
+                                struct tfs_waiter *waiter, struct tfs_error *err)
+{
+    struct tfs_buffer message = {0};
+    tfs_message_pack(&claim->request->base, &message);
+    struct tfs_forward *forward =
+        new_forward(claim->id, claim->device, claim->request->container, &message);
+    if (!forward)
+        return tfs_out_of_memory(err);
+    forward->claim = (struct tfs_claim){claim->request, claim->id, forward->device};
+    await(rendezvous, forward, waiter);
+    return TFS_OK;
+}
+
+void tfs_forward_refused(struct tfs_rendezvous *rendezvous, struct tfs_forward *forward,
+                         const struct tfs_error *refusal)
+{
+    if (refusal->code != TFS_DEADLINE_EXCEEDED) {
+        fail(rendezvous, forward, refusal);
+    } else if (forward->waiter && time_left(rendezvous, forward) > GRACE_MS) {
+        tfs_forward_abandon(rendezvous, forward, refusal);
+    } else {
+        tfs_shared_release(forward->diagnosis.bytes);
+        forward->diagnosis = tfs_answer_of_error(refusal);
+    }
+}
+
+void tfs_forwards_replay(struct tfs_rendezvous *rendezvous)
+{
+    TFS_LIST_FOR_EACH (link, &rendezvous->forwards.abandoned)
+        send_to_leader(rendezvous, TFS_FORWARD_AT(link));
+    TFS_LIST_FOR_EACH (link, &rendezvous->forwards.awaited)
+        send_to_leader(rendezvous, TFS_FORWARD_AT(link));
+}
+
+void tfs_forwards_suspend(struct tfs_rendezvous *rendezvous)
+{
+    TFS_LIST_FOR_EACH (link, &rendezvous->forwards.abandoned)
+        cancel_exchange(rendezvous, TFS_FORWARD_AT(link));
+    TFS_LIST_FOR_EACH (link, &rendezvous->forwards.awaited)
+        cancel_exchange(rendezvous, TFS_FORWARD_AT(link));
+}
+
+void tfs_forwards_supersede(struct tfs_rendezvous *rendezvous, struct tfs_group_scope scope,
+                            bool completed)
+{
+    TFS_LIST_FOR_EACH (link, &rendezvous->forwards.abandoned) {
+        struct tfs_forward *forward = TFS_FORWARD_AT(link);
+        if (tfs_scope_covers(scope, forward->id) && !(completed && forward->reports_poison))
+            tfs_forward_free(rendezvous, forward);
+    }
+    if (completed)
+        return;
+    TFS_LIST_FOR_EACH (link, &rendezvous->forwards.awaited) {
+        struct tfs_forward *forward = TFS_FORWARD_AT(link);
+        forward->outdated |= tfs_scope_covers(scope, forward->id);
+    }
+}
+
+void tfs_forwards_fail(struct tfs_rendezvous *rendezvous, struct tfs_group_scope scope,
+                       const struct tfs_holdings *holdings, const struct tfs_error *why)
+{
+    struct tfs_list *lists[] = {&rendezvous->forwards.awaited, &rendezvous->forwards.abandoned};
+    for (size_t i = 0; i < TFS_COUNT(lists); i++) {
+        TFS_LIST_FOR_EACH (link, lists[i]) {
+            struct tfs_forward *forward = TFS_FORWARD_AT(link);
+            if (tfs_scope_covers(scope, forward->id) &&
+                (!holdings || (tfs_slice_equal(holdings->device, forward->device) &&
+                               tfs_holdings_include(holdings, forward->container))))
+                fail(rendezvous, forward, why);
+        }
+    }
+}
+
+void tfs_forwards_return_waiters(struct tfs_rendezvous *rendezvous)
+{
+    TFS_LIST_FOR_EACH (link, &rendezvous->forwards.awaited) {
+        struct tfs_forward *forward = TFS_FORWARD_AT(link);
+        tfs_waiters_answer(&rendezvous->waiters, forward->waiter,
+                           (struct tfs_answer){.ask_again = true});
+        tfs_forward_free(rendezvous, forward);
+    }
+}
+
+static void explain_expiry(const struct tfs_rendezvous *rendezvous,
+                           const struct tfs_forward *forward, struct tfs_error *err)
+{
+    if (forward->crowded)
+        tfs_too_many_waiters(rendezvous->settings.waiters, err);
+    else if (forward->diagnosis.code != TFS_OK)
+        tfs_answer_to_error(&forward->diagnosis, err);
+    else
+        tfs_error_set(err, TFS_DEADLINE_EXCEEDED, "timed out waiting for %s%s: %s",
+                      forward->is_join ? "" : "an instance of ", TFS_GROUP_LABEL(forward->id),
+                      rendezvous->connected
+                          ? "the leader has not answered, most likely because a member is missing"
+                          : "this follower has no link to its leader; GET /readyz says why");
+}
+
+uint64_t tfs_forwards_next_due(const struct tfs_rendezvous *rendezvous)
+{
+    const struct tfs_list *abandoned = &rendezvous->forwards.abandoned;
+    if (tfs_list_empty(abandoned) || rendezvous->settings.idle_expiry_ms == 0)
+        return TFS_NEVER;
+    return TFS_FORWARD_AT(abandoned->next)->deadline + rendezvous->settings.idle_expiry_ms;
+}
+
+void tfs_forwards_expire(struct tfs_rendezvous *rendezvous)
+{
+    struct tfs_waiter *first;
+    while ((first = tfs_waiters_first(&rendezvous->waiters)) &&
+           first->deadline <= rendezvous->now) {
+        struct tfs_error why;
+        explain_expiry(rendezvous, first->forward, &why);
+        tfs_forward_abandon(rendezvous, first->forward, &why);
+    }
+    while (tfs_forwards_next_due(rendezvous) <= rendezvous->now)
+        tfs_forward_free(rendezvous, TFS_FORWARD_AT(rendezvous->forwards.abandoned.next));
+}

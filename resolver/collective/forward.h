@@ -1,0 +1,87 @@
+/* The calls that a follower has passed to its leader, kept until the leader has answered them, over
+ * as many links as that takes.
+ *
+ * A join whose caller gave up is kept as well, because the device stays joined and a new leader
+ * must hear of it. Such an abandoned join goes when its group completes or ends. */
+#pragma once
+
+#include "base/table.h"
+#include "resolver/collective/request.h"
+#include "resolver/collective/waiter.h"
+
+struct tfs_rendezvous;
+
+struct tfs_forward {
+    struct tfs_list link;
+    struct tfs_waiter *waiter; /* NULL once abandoned. */
+    void *exchange;            /* The host's call to the leader, while one is under way. */
+    struct tfs_slice message;
+
+    bool is_join;
+    struct tfs_group_id id;
+    struct tfs_slice key; /* The group and the device. */
+    struct tfs_slice device;
+    struct tfs_slice container;
+    /* Their requests last only as long as there is a waiter. */
+    union {
+        struct tfs_join join;
+        struct tfs_claim claim;
+    };
+
+    uint64_t deadline; /* The caller's; once abandoned, when that happened. */
+    bool crowded;      /* It came while too many were parked. */
+    bool reports_poison;
+    bool outdated;               /* The group changed while it was under way, so do not cache. */
+    struct tfs_answer diagnosis; /* The leader's timeout, kept for the caller's own deadline. */
+    char bytes[];
+};
+
+struct tfs_forwards {
+    struct tfs_list awaited;
+    struct tfs_list abandoned; /* Oldest first. */
+    struct tfs_table abandoned_by_key;
+};
+
+#define TFS_FORWARD_AT(position) TFS_CONTAINER_OF(position, struct tfs_forward, link)
+
+void tfs_forwards_init(struct tfs_forwards *forwards);
+void tfs_forwards_free(struct tfs_rendezvous *rendezvous);
+
+/* Each parks the waiter, and sends the call now or as soon as there is a link. A join with no
+ * waiter only tells the leader of the poison that it is. They fail only when out of memory. */
+enum tfs_code tfs_forward_join(struct tfs_rendezvous *rendezvous, const struct tfs_join *join,
+                               struct tfs_waiter *waiter, struct tfs_error *err);
+enum tfs_code tfs_forward_claim(struct tfs_rendezvous *rendezvous, const struct tfs_claim *claim,
+                                struct tfs_waiter *waiter, struct tfs_error *err);
+
+/* Its waiter must have been answered. Cancels the call to the leader. */
+void tfs_forward_free(struct tfs_rendezvous *rendezvous, struct tfs_forward *forward);
+
+/* Fails the waiter, and keeps the forward if it is a join. */
+void tfs_forward_abandon(struct tfs_rendezvous *rendezvous, struct tfs_forward *forward,
+                         const struct tfs_error *why);
+
+/* Passes on the leader's refusal. After a timeout the device is still joined. */
+void tfs_forward_refused(struct tfs_rendezvous *rendezvous, struct tfs_forward *forward,
+                         const struct tfs_error *refusal);
+
+/* Sends all afresh; or cancels their calls, keeping them for the next link. */
+void tfs_forwards_replay(struct tfs_rendezvous *rendezvous);
+void tfs_forwards_suspend(struct tfs_rendezvous *rendezvous);
+
+/* Drops the abandoned joins of groups that have completed, or that have changed; for the latter,
+ * also marks what is under way as outdated. */
+void tfs_forwards_supersede(struct tfs_rendezvous *rendezvous, struct tfs_group_scope scope,
+                            bool completed);
+
+/* Ends those in the scope, and among the holdings unless that is NULL. */
+void tfs_forwards_fail(struct tfs_rendezvous *rendezvous, struct tfs_group_scope scope,
+                       const struct tfs_holdings *holdings, const struct tfs_error *why);
+
+/* Ends all that have a waiter, which is told to ask again. */
+void tfs_forwards_return_waiters(struct tfs_rendezvous *rendezvous);
+
+void tfs_forwards_expire(struct tfs_rendezvous *rendezvous);
+
+/* When the oldest abandoned join expires, or TFS_NEVER. */
+uint64_t tfs_forwards_next_due(const struct tfs_rendezvous *rendezvous);

@@ -1,0 +1,344 @@
+#include "resolver/collective/group.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "base/timestamp.h"
+#include "proto/writer.h"
+
+enum {
+    ATTRIBUTES_NAME = 1
+};
+
+struct tfs_group *tfs_group_new(struct tfs_group_id id, int32_t size, struct tfs_slice device_type,
+                                uint64_t now)
+{
+    struct tfs_group_key storage;
+    struct tfs_slice key = tfs_group_key(id, TFS_LITERAL(""), &storage);
+    struct tfs_group *group = malloc(sizeof *group + key.len + device_type.len);
+    if (!group)
+        return NULL;
+    *group = (struct tfs_group){.size = size, .generation = 1, .started = now, .last_used = now};
+    char *room = group->bytes;
+    group->key = tfs_slice_place(&room, key);
+    group->device_type = tfs_slice_place(&room, device_type);
+    group->id = (struct tfs_group_id){tfs_slice_head(group->key, id.job.len), id.key};
+    tfs_list_init(&group->waiters);
+    tfs_instances_init(&group->instances);
+    return group;
+}
+
+static void free_with_values(struct tfs_table *table)
+{
+    size_t cursor = 0;
+    for (void *value; (value = tfs_table_next(table, &cursor));)
+        free(value);
+    tfs_table_free(table);
+}
+
+void tfs_group_free(struct tfs_group *group)
+{
+    if (!group)
+        return;
+    for (size_t i = 0; i < group->count; i++)
+        free(group->members[i]);
+    free(group->members);
+    tfs_table_free(&group->by_name);
+    free_with_values(&group->earlier);
+    tfs_instances_free(&group->instances);
+    tfs_shared_release(group->reply);
+    tfs_shared_release(group->failure.bytes);
+    tfs_shared_release(group->remote_verdict.bytes);
+    free(group);
+}
+
+enum tfs_group_state tfs_group_state(const struct tfs_group *group)
+{
+    if (group->failure.code != TFS_OK)
+        return TFS_POISONED;
+    return group->reply ? TFS_COMPLETE : TFS_FORMING;
+}
+
+const char *tfs_group_state_name(enum tfs_group_state state)
+{
+    static const char *const names[TFS_GROUP_STATE_COUNT] = {"forming", "complete", "failed"};
+    return names[state];
+}
+
+static size_t length_of(const struct tfs_list *list)
+{
+    size_t length = 0;
+    TFS_LIST_FOR_EACH (link, list)
+        length++;
+    return length;
+}
+
+size_t tfs_group_count_waiters(const struct tfs_group *group)
+{
+    size_t count = length_of(&group->waiters);
+    TFS_LIST_FOR_EACH (link, &group->instances.open)
+        count += length_of(&TFS_INSTANCE_AT(link)->waiters);
+    return count;
+}
+
+enum tfs_code tfs_group_check_complete(const struct tfs_group *group, struct tfs_error *err)
+{
+    if (group->failure.code != TFS_OK)
+        return tfs_answer_to_error(&group->failure, err);
+    if (!group->reply)
+        return tfs_fail(err, TFS_FAILED_PRECONDITION,
+                        "%s is not complete: %zu of %d members have arrived; if it was complete "
+                        "before, it has started afresh, and every member must join it again",
+                        TFS_GROUP_LABEL(group->id), group->count, group->size);
+    return TFS_OK;
+}
+
+enum tfs_code tfs_group_identify(const struct tfs_group *group, struct tfs_claim *claim,
+                                 struct tfs_error *err)
+{
+    claim->member = tfs_group_member(group, claim->device);
+    if (!claim->member)
+        return tfs_fail(
+            err, TFS_INVALID_ARGUMENT, "%s is not a member of %s; GET %s lists those that are",
+            TFS_QUOTE(claim->device), TFS_GROUP_LABEL(group->id), TFS_GROUP_PATH(group->id));
+    return TFS_OK;
+}
+
+static enum tfs_code check_terms(const struct tfs_group *group, const struct tfs_join *join,
+                                 uint64_t now, struct tfs_error *err)
+{
+    const struct tfs_member *other = group->members[0];
+    if (!tfs_slice_is(group->device_type, join->request->device_type))
+        return tfs_fail(err, TFS_INTERNAL,
+                        "%s joined at %s with device_type %s, but %s joined at %s with %s",
+                        TFS_QUOTE(join->device), TFS_TIME_TEXT(now),
+                        TFS_QUOTE_STRING(join->request->device_type), TFS_QUOTE(other->name),
+                        TFS_TIME_TEXT(other->arrived), TFS_QUOTE(group->device_type));
+    if (group->size != join->request->group_size)
+        return tfs_fail(err, TFS_INTERNAL,
+                        "%s joined at %s with group_size %d, but %s joined at %s with %d",
+                        TFS_QUOTE(join->device), TFS_TIME_TEXT(now), join->request->group_size,
+                        TFS_QUOTE(other->name), TFS_TIME_TEXT(other->arrived), group->size);
+    return TFS_OK;
+}
+
+static enum tfs_code check_device(const struct tfs_group *group, const struct tfs_join *join,
+                                  uint64_t now, struct tfs_error *err)
+{
+    const struct tfs_member *member = tfs_group_member(group, join->device);
+    if (!member && group->count == (size_t)group->size)
+        return tfs_fail(err, TFS_INTERNAL,
+                        "%s joined at %s, but the group has had all its %d members, %s among "
+                        "them, since %s",
+                        TFS_QUOTE(join->device), TFS_TIME_TEXT(now), group->size,
+                        TFS_QUOTE(group->members[0]->name), TFS_TIME_TEXT(group->completed));
+    if (member && member->incarnation != join->incarnation)
+        return tfs_fail(err, TFS_FAILED_PRECONDITION,
+                        "%s has restarted: it joined at %s with incarnation %" PRIu64
+                        " and at %s with %" PRIu64
+                        " (collectives.on_restart: new_generation would start the group afresh)",
+                        TFS_QUOTE(member->name), TFS_TIME_TEXT(member->arrived),
+                        member->incarnation, TFS_TIME_TEXT(now), join->incarnation);
+    return TFS_OK;
+}
+
+enum tfs_code tfs_group_check(const struct tfs_group *group, const struct tfs_join *join,
+                              uint64_t now, struct tfs_error *err)
+{
+    struct tfs_error cause;
+    if (check_terms(group, join, now, &cause) == TFS_OK &&
+        check_device(group, join, now, &cause) == TFS_OK)
+        return TFS_OK;
+    return tfs_fail(err, cause.code, "%s has failed: %s; reset it with DELETE %s",
+                    TFS_GROUP_LABEL(group->id), cause.message, TFS_GROUP_PATH(group->id));
+}
+
+bool tfs_group_is_outlived_by(const struct tfs_group *group, const struct tfs_join *join)
+{
+    const struct tfs_member *member = tfs_group_member(group, join->device);
+    if (member)
+        return member->incarnation != join->incarnation;
+    return group->reply && group->size != join->request->group_size;
+}
+
+enum tfs_code tfs_group_check_not_retired(const struct tfs_group *group,
+                                          const struct tfs_join *join, struct tfs_error *err)
+{
+    const struct tfs_member *known = tfs_group_member(group, join->device);
+    if (!known)
+        known = tfs_table_get(&group->earlier, join->device);
+    if (!known || !tfs_member_has_retired(known, join->incarnation))
+        return TFS_OK;
+    return tfs_fail(err, TFS_FAILED_PRECONDITION,
+                    "incarnation %" PRIu64 " of %s is retired from %s, which incarnation %" PRIu64
+                    " joined at %s; stop the older process",
+                    join->incarnation, TFS_QUOTE(known->name), TFS_GROUP_LABEL(group->id),
+                    known->incarnation, TFS_TIME_TEXT(known->arrived));
+}
+
+/* Takes `member`, which may be NULL. */
+static bool add_member(struct tfs_group *group, struct tfs_member *member)
+{
+    if (member && group->count == group->capacity) {
+        size_t capacity = group->capacity ? 2 * group->capacity : 4;
+        struct tfs_member **members = realloc(group->members, capacity * sizeof *members);
+        if (members) {
+            group->members = members;
+            group->capacity = capacity;
+        }
+    }
+    if (!member || group->count == group->capacity ||
+        !tfs_table_put(&group->by_name, member->name, member)) {
+        free(member);
+        return false;
+    }
+    group->members[group->count++] = member;
+    return true;
+}
+
+static void succeed_earlier_self(struct tfs_group *group, struct tfs_member *member)
+{
+    struct tfs_member *earlier = tfs_table_remove(&group->earlier, member->name);
+    /* A first generation follows a reset, which forgives every incarnation. */
+    if (earlier && group->generation > 1) {
+        for (size_t i = 0; i < earlier->retired_count; i++)
+            tfs_member_retire(member, earlier->retired[i]);
+        if (earlier->incarnation != member->incarnation)
+            tfs_member_retire(member, earlier->incarnation);
+    }
+    free(earlier);
+}
+
+struct tfs_member *tfs_group_admit(struct tfs_group *group, const struct tfs_join *join,
+                                   uint64_t now)
+{
+    struct tfs_member *member =
+        tfs_member_new(join->device, join->attributes, tfs_slice_of(join->request->container), now);
+    if (!add_member(group, member))
+        return NULL;
+    succeed_earlier_self(group, member);
+    return member;
+}
+
+bool tfs_group_prepare_bequest(struct tfs_group *past)
+{
+    /* Lives that never complete must not pile up names without end. */
+    if (past->earlier.count > 2 * (size_t)past->size + 1024)
+        free_with_values(&past->earlier);
+    return tfs_table_reserve(&past->earlier, past->earlier.count + past->count);
+}
+
+void tfs_group_inherit(struct tfs_group *group, struct tfs_group *past)
+{
+    group->earlier = past->earlier;
+    past->earlier = (struct tfs_table){0};
+    for (size_t i = 0; i < past->count; i++)
+        tfs_table_put(&group->earlier, past->members[i]->name, past->members[i]);
+    past->count = 0;
+    tfs_table_free(&past->by_name);
+    succeed_earlier_self(group, group->members[0]);
+}
+
+bool tfs_group_complete(struct tfs_group *group, uint64_t now)
+{
+    int32_t tasks = tfs_members_rank(group->members, group->count);
+    struct tfs_buffer reply = {0};
+    if (group->id.key != 0)
+        tfs_write_varint(&reply, TFS_REPLY_GROUP_KEY, (uint64_t)(int64_t)group->id.key);
+    tfs_write_varint(&reply, TFS_REPLY_GROUP_SIZE, (uint64_t)group->size);
+    if (group->device_type.len > 0)
+        tfs_write_bytes(&reply, TFS_REPLY_DEVICE_TYPE, group->device_type);
+    tfs_write_varint(&reply, TFS_REPLY_NUM_TASKS, (uint64_t)tasks);
+    for (size_t i = 0; i < group->count; i++)
+        tfs_write_bytes(&reply, TFS_REPLY_MEMBERS, group->members[i]->attributes);
+    group->reply = reply.failed ? NULL : tfs_shared_new(tfs_buffer_slice(&reply));
+    tfs_buffer_free(&reply);
+    if (!group->reply)
+        return false;
+    group->completed = now;
+    free_with_values(&group->earlier);
+    return true;
+}
+
+static enum tfs_code read_member(struct tfs_group *group, struct tfs_slice attributes,
+                                 struct tfs_buffer *scratch, struct tfs_error *err)
+{
+    struct tfs_slice name;
+    TFS_TRY(tfs_wire_check(attributes, err));
+    TFS_TRY(tfs_member_name_check(tfs_wire_find_bytes(attributes, ATTRIBUTES_NAME), scratch, &name,
+                                  err));
+    if (tfs_group_member(group, name))
+        return tfs_fail(err, TFS_INTERNAL, "it lists %s twice", TFS_QUOTE(name));
+    struct tfs_member *member = tfs_member_new(name, attributes, TFS_LITERAL(""), group->started);
+    if (!add_member(group, member))
+        return tfs_out_of_memory(err);
+    member->rank = (int32_t)group->count - 1;
+    return TFS_OK;
+}
+
+static enum tfs_code read_reply(struct tfs_group *group, struct tfs_slice reply,
+                                struct tfs_buffer *scratch, struct tfs_error *err)
+{
+    for (struct tfs_slice rest = reply; rest.len > 0;) {
+        struct tfs_field field;
+        TFS_TRY(tfs_wire_next(&rest, &field, err));
+        if (tfs_field_is(&field, TFS_REPLY_MEMBERS, TFS_WIRE_LEN))
+            TFS_TRY(read_member(group, field.payload, scratch, err));
+    }
+    if (group->count == 0)
+        return tfs_fail(err, TFS_INTERNAL, "it lists no devices");
+    if (group->count != (size_t)group->size)
+        return tfs_fail(err, TFS_INTERNAL, "it lists %zu devices for a group_size of %d",
+                        group->count, group->size);
+    int32_t key = (int32_t)tfs_wire_find_varint(reply, TFS_REPLY_GROUP_KEY);
+    if (key != group->id.key)
+        return tfs_fail(err, TFS_INTERNAL, "it is about group %d", key);
+    group->completed = group->started;
+    group->reply = tfs_shared_new(reply);
+    return group->reply ? TFS_OK : tfs_out_of_memory(err);
+}
+
+enum tfs_code tfs_group_from_reply(struct tfs_group_id id, struct tfs_slice reply, uint64_t now,
+                                   struct tfs_group **out, struct tfs_error *err)
+{
+    struct tfs_group *group =
+        tfs_group_new(id, (int32_t)tfs_wire_find_varint(reply, TFS_REPLY_GROUP_SIZE),
+                      tfs_wire_find_bytes(reply, TFS_REPLY_DEVICE_TYPE), now);
+    if (!group)
+        return tfs_out_of_memory(err);
+    struct tfs_buffer scratch = {0};
+    enum tfs_code code = read_reply(group, reply, &scratch, err);
+    tfs_buffer_free(&scratch);
+    if (code == TFS_OK) {
+        *out = group;
+        return TFS_OK;
+    }
+    tfs_group_free(group);
+    if (code == TFS_RESOURCE_EXHAUSTED)
+        return code;
+    err->code = TFS_INTERNAL;
+    tfs_error_prefix(err, "the leader's answer for %s is wrong", TFS_GROUP_LABEL(id));
+    return TFS_INTERNAL;
+}
+
+bool tfs_group_set_container(struct tfs_group *group, size_t rank, struct tfs_slice container)
+{
+    struct tfs_member *old = group->members[rank];
+    struct tfs_member *member = tfs_member_new(old->name, old->attributes, container, old->arrived);
+    if (!member)
+        return false;
+    member->rank = old->rank;
+    tfs_table_put(&group->by_name, member->name, member);
+    group->members[rank] = member;
+    free(old);
+    return true;
+}
+
+void tfs_group_write_rank_reply(struct tfs_slice reply, int32_t rank, struct tfs_buffer *out)
+{
+    /* Encoders write fields in the order of their numbers. */
+    struct tfs_field field;
+    while (tfs_wire_take(&reply, &field) && field.number < TFS_REPLY_MEMBERS)
+        tfs_buffer_append(out, field.raw);
+    tfs_write_varint(out, TFS_REPLY_RANK, (uint64_t)rank);
+}

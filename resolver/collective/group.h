@@ -1,0 +1,119 @@
+/* One life of one group: who has joined, the rules for joining, and the reply that all get. */
+#pragma once
+
+#include "resolver/collective/instance.h"
+
+struct tfs_group {
+    struct tfs_group_id id;
+    struct tfs_slice key; /* See tfs_group_key. */
+    struct tfs_slice device_type;
+    int32_t size;
+    int32_t generation;
+    uint64_t started;
+    uint64_t completed;
+    uint64_t last_used;
+    struct tfs_list link;
+
+    struct tfs_member **members; /* By arrival; by rank once complete. */
+    size_t count;
+    size_t capacity;
+    struct tfs_table by_name;
+    /* The members of earlier lives that have not joined this one. Empty once complete. */
+    struct tfs_table earlier;
+
+    struct tfs_shared *reply;  /* A CompleteGroupResponse; NULL until complete. */
+    struct tfs_answer failure; /* Its code is TFS_OK until the group is poisoned. */
+    struct tfs_list waiters;
+    struct tfs_instances instances;
+
+    bool reported_overdue;
+    /* How its devices compared with the known remote ones: at which version, plus 1; 0 if never. */
+    struct tfs_answer remote_verdict;
+    uint64_t remote_version;
+    char bytes[];
+};
+
+/* A group with no members yet. NULL when out of memory. */
+struct tfs_group *tfs_group_new(struct tfs_group_id id, int32_t size, struct tfs_slice device_type,
+                                uint64_t now);
+
+/* A complete group from a leader's reply. Fails with TFS_INTERNAL if that makes no sense. */
+enum tfs_code tfs_group_from_reply(struct tfs_group_id id, struct tfs_slice reply, uint64_t now,
+                                   struct tfs_group **out, struct tfs_error *err);
+
+/* For a group from a reply that has no instances yet. False when out of memory. */
+bool tfs_group_set_container(struct tfs_group *group, size_t rank, struct tfs_slice container);
+
+/* It must have no waiters. Accepts NULL. */
+void tfs_group_free(struct tfs_group *group);
+
+static inline struct tfs_member *tfs_group_member(const struct tfs_group *group,
+                                                  struct tfs_slice name)
+{
+    return tfs_table_get(&group->by_name, name);
+}
+
+enum tfs_group_state {
+    TFS_FORMING,
+    TFS_COMPLETE,
+    TFS_POISONED,
+    TFS_GROUP_STATE_COUNT
+};
+
+enum tfs_group_state tfs_group_state(const struct tfs_group *group);
+const char *tfs_group_state_name(enum tfs_group_state state);
+
+/* What a member of a complete group is told. */
+static inline struct tfs_answer tfs_group_answer(const struct tfs_group *group,
+                                                 const struct tfs_member *member)
+{
+    return (struct tfs_answer){TFS_OK, member->rank, group->reply};
+}
+
+/* Those of its broadcasts included. */
+size_t tfs_group_count_waiters(const struct tfs_group *group);
+
+/* Fails with the group's poison, or with TFS_FAILED_PRECONDITION while it is forming. */
+enum tfs_code tfs_group_check_complete(const struct tfs_group *group, struct tfs_error *err);
+
+/* Sets the claim's member, or fails with TFS_INVALID_ARGUMENT. */
+enum tfs_code tfs_group_identify(const struct tfs_group *group, struct tfs_claim *claim,
+                                 struct tfs_error *err);
+
+/* Fails, naming both parties, if the join contradicts the group and so must poison it. */
+enum tfs_code tfs_group_check(const struct tfs_group *group, const struct tfs_join *join,
+                              uint64_t now, struct tfs_error *err);
+
+/* Whether the join comes from a later run of the job: a member has a new incarnation, or a stranger
+ * wants a group that has been complete at another size. */
+bool tfs_group_is_outlived_by(const struct tfs_group *group, const struct tfs_join *join);
+
+/* Fails if the join's incarnation has been replaced by a newer one. */
+enum tfs_code tfs_group_check_not_retired(const struct tfs_group *group,
+                                          const struct tfs_join *join, struct tfs_error *err);
+
+/* Adds the join's device. NULL, with nothing changed, when out of memory. */
+struct tfs_member *tfs_group_admit(struct tfs_group *group, const struct tfs_join *join,
+                                   uint64_t now);
+
+/* Moves all that `past` knows of its members into `group`, which has just admitted its first.
+ * Preparing comes before, and is the part that can run out of memory. */
+bool tfs_group_prepare_bequest(struct tfs_group *past);
+void tfs_group_inherit(struct tfs_group *group, struct tfs_group *past);
+
+/* Ranks the members of a full group and encodes the reply. False when out of memory. */
+bool tfs_group_complete(struct tfs_group *group, uint64_t now);
+
+/* Fields of CompleteGroupResponse. */
+enum {
+    TFS_REPLY_GROUP_KEY = 1,
+    TFS_REPLY_GROUP_SIZE = 2,
+    TFS_REPLY_DEVICE_TYPE = 3,
+    TFS_REPLY_NUM_TASKS = 4,
+    TFS_REPLY_COMMUNICATOR_KEY = 7,
+    TFS_REPLY_MEMBERS = 8,
+    TFS_REPLY_RANK = 100,
+};
+
+/* Appends `reply` with `rank` in place of the members, in time that does not depend on them. */
+void tfs_group_write_rank_reply(struct tfs_slice reply, int32_t rank, struct tfs_buffer *out);

@@ -1,0 +1,266 @@
+#include "resolver/collective/leader.h"
+
+#include <inttypes.h>
+
+#include "base/timestamp.h"
+
+static void notice(struct tfs_rendezvous *rendezvous, enum tfs_notice_kind kind,
+                   const struct tfs_group *group, const struct tfs_error *why)
+{
+    rendezvous->host->notice(rendezvous, &(struct tfs_notice){kind, group, NULL, why});
+}
+
+static void publish(struct tfs_rendezvous *rendezvous, const struct tfs_group *group,
+                    bool completed)
+{
+    struct tfs_group_event event = {{TFS_ONE_GROUP, group->id}, completed};
+    rendezvous->host->publish(rendezvous, &event);
+}
+
+static void answer_everyone(struct tfs_rendezvous *rendezvous, struct tfs_group *group,
+                            struct tfs_answer answer)
+{
+    tfs_waiters_answer_all(&rendezvous->waiters, &group->waiters, answer);
+    TFS_LIST_FOR_EACH (link, &group->instances.open)
+        tfs_waiters_answer_all(&rendezvous->waiters, &TFS_INSTANCE_AT(link)->waiters, answer);
+}
+
+void tfs_leader_detach(struct tfs_rendezvous *rendezvous, struct tfs_group *group,
+                       struct tfs_answer answer)
+{
+    answer_everyone(rendezvous, group, answer);
+    tfs_remote_devices_forget(&rendezvous->remote, group);
+    tfs_groups_remove(&rendezvous->groups, group);
+}
+
+static void end_life(struct tfs_rendezvous *rendezvous, struct tfs_group *group,
+                     enum tfs_notice_kind kind, const struct tfs_error *why)
+{
+    notice(rendezvous, kind, group, why);
+    struct tfs_answer failure = tfs_answer_of_error(why);
+    tfs_leader_detach(rendezvous, group, failure);
+    tfs_shared_release(failure.bytes);
+}
+
+static void reset_group(struct tfs_rendezvous *rendezvous, struct tfs_group *group,
+                        const struct tfs_error *why)
+{
+    end_life(rendezvous, group, TFS_GROUP_RESET, why);
+    tfs_groups_remember(&rendezvous->groups, group);
+}
+
+static void poison(struct tfs_rendezvous *rendezvous, struct tfs_group *group,
+                   const struct tfs_error *why)
+{
+    group->failure = tfs_answer_of_error(why);
+    answer_everyone(rendezvous, group, group->failure);
+    notice(rendezvous, TFS_GROUP_FAILED, group, why);
+    publish(rendezvous, group, false);
+}
+
+/* A group with the join's device as its first member. The groups have room for it. */
+static struct tfs_group *found(struct tfs_rendezvous *rendezvous, const struct tfs_join *join)
+{
+    struct tfs_group *group =
+        tfs_group_new(join->id, join->request->group_size, tfs_slice_of(join->request->device_type),
+                      rendezvous->now);
+    if (group && tfs_group_admit(group, join, rendezvous->now) &&
+        tfs_groups_reserve(&rendezvous->groups))
+        return group;
+    tfs_group_free(group);
+    return NULL;
+}
+
+static enum tfs_code start_group(struct tfs_rendezvous *rendezvous, const struct tfs_join *join,
+                                 struct tfs_group **out, struct tfs_error *err)
+{
+    if (rendezvous->groups.by_key.count >= rendezvous->settings.groups)
+        return tfs_fail(err, TFS_RESOURCE_EXHAUSTED,
+                        "%s would be one more than the limit of %" PRIu64
+                        " groups; reset some with DELETE /v1/groups, or raise limits.groups",
+                        TFS_GROUP_LABEL(join->id), rendezvous->settings.groups);
+    struct tfs_group *group = found(rendezvous, join);
+    if (!group)
+        return tfs_out_of_memory(err);
+    /* The past only helps to name absentees, so it may go for lack of memory. */
+    struct tfs_group *past = tfs_groups_recall(&rendezvous->groups, group->key);
+    if (past && past->size == group->size && tfs_group_prepare_bequest(past))
+        tfs_group_inherit(group, past);
+    tfs_group_free(past);
+    tfs_groups_add(&rendezvous->groups, group);
+    *out = group;
+    return TFS_OK;
+}
+
+static enum tfs_code start_generation(struct tfs_rendezvous *rendezvous,
+                                      const struct tfs_join *join, struct tfs_group **current,
+                                      struct tfs_error *err)
+{
+    struct tfs_group *past = *current;
+    struct tfs_group *group = tfs_group_prepare_bequest(past) ? found(rendezvous, join) : NULL;
+    if (!group)
+        return tfs_out_of_memory(err);
+    group->generation = past->generation + (past->generation < INT32_MAX);
+
+    struct tfs_error why;
+    tfs_error_set(&why, TFS_ABORTED,
+                  "%s starts afresh as generation %d, because %s joined at %s with a new %s; "
+                  "members that are still running must join again",
+                  TFS_GROUP_LABEL(group->id), group->generation, TFS_QUOTE(join->device),
+                  TFS_TIME_TEXT(rendezvous->now),
+                  tfs_group_member(past, join->device) ? "incarnation" : "group_size");
+    end_life(rendezvous, past, TFS_GROUP_RESTARTED, &why);
+    publish(rendezvous, past, false);
+    tfs_group_inherit(group, past);
+    tfs_group_free(past);
+    tfs_groups_add(&rendezvous->groups, group);
+    *current = group;
+    return TFS_OK;
+}
+
+/* Makes the join's device a member of the group that is left in `out`. */
+static enum tfs_code enter(struct tfs_rendezvous *rendezvous, const struct tfs_join *join,
+                           struct tfs_group **out, struct tfs_error *err)
+{
+    struct tfs_group *group = *out = tfs_groups_find(&rendezvous->groups, join->id);
+    if (!group)
+        return start_group(rendezvous, join, out, err);
+    if (rendezvous->settings.new_generation) {
+        TFS_TRY(tfs_group_check_not_retired(group, join, err));
+        if (tfs_group_is_outlived_by(group, join))
+            return start_generation(rendezvous, join, out, err);
+    }
+    if (group->failure.code != TFS_OK)
+        return tfs_answer_to_error(&group->failure, err);
+    tfs_groups_use(&rendezvous->groups, group, rendezvous->now);
+    enum tfs_code code = tfs_group_check(group, join, rendezvous->now, err);
+    if (code != TFS_OK)
+        poison(rendezvous, group, err);
+    else if (!tfs_group_member(group, join->device) &&
+             !tfs_group_admit(group, join, rendezvous->now))
+        code = tfs_out_of_memory(err);
+    return code;
+}
+
+static enum tfs_code complete(struct tfs_rendezvous *rendezvous, struct tfs_group *group,
+                              struct tfs_error *err)
+{
+    if (!tfs_group_complete(group, rendezvous->now))
+        return tfs_out_of_memory(err);
+    notice(rendezvous, TFS_GROUP_COMPLETED, group, NULL);
+    publish(rendezvous, group, true);
+    TFS_LIST_FOR_EACH (link, &group->waiters) {
+        struct tfs_waiter *waiter = TFS_CONTAINER_OF(link, struct tfs_waiter, link);
+        tfs_waiters_answer(&rendezvous->waiters, waiter, tfs_group_answer(group, waiter->member));
+    }
+    return TFS_OK;
+}
+
+enum tfs_code tfs_leader_park(struct tfs_rendezvous *rendezvous, struct tfs_group *group,
+                              struct tfs_instance *instance, struct tfs_waiter *waiter,
+                              struct tfs_error *err)
+{
+    if (rendezvous->waiters.parked >= rendezvous->settings.waiters)
+        return tfs_too_many_waiters(rendezvous->settings.waiters, err);
+    waiter->group = group;
+    waiter->instance = instance;
+    tfs_list_append(instance ? &instance->waiters : &group->waiters, &waiter->link);
+    tfs_waiters_park(&rendezvous->waiters, waiter);
+    return TFS_OK;
+}
+
+enum tfs_code tfs_leader_join(struct tfs_rendezvous *rendezvous, const struct tfs_join *join,
+                              struct tfs_waiter *waiter, struct tfs_error *err)
+{
+    struct tfs_group *group;
+    TFS_TRY(enter(rendezvous, join, &group, err));
+    if (!group->reply && group->count == (size_t)group->size)
+        TFS_TRY(complete(rendezvous, group, err));
+    if (!waiter)
+        return TFS_OK;
+    waiter->member = tfs_group_member(group, join->device);
+    if (!group->reply)
+        return tfs_leader_park(rendezvous, group, NULL, waiter, err);
+    tfs_waiters_answer(&rendezvous->waiters, waiter, tfs_group_answer(group, waiter->member));
+    return TFS_OK;
+}
+
+void tfs_leader_expire_waiters(struct tfs_rendezvous *rendezvous)
+{
+    struct tfs_waiter *first;
+    while ((first = tfs_waiters_first(&rendezvous->waiters)) &&
+           first->deadline <= rendezvous->now) {
+        struct tfs_group *group = first->group;
+        struct tfs_error why;
+        tfs_explain_wait(group, first->instance, rendezvous->settings.workers, &why);
+        if (!group->reported_overdue)
+            notice(rendezvous, TFS_GROUP_OVERDUE, group, &why);
+        group->reported_overdue = true;
+
+        /* Finding the absentees takes a pass over the group, so all that are due share it. */
+        struct tfs_answer failure = tfs_answer_of_error(&why);
+        struct tfs_list *peers = first->instance ? &first->instance->waiters : &group->waiters;
+        TFS_LIST_FOR_EACH (link, peers) {
+            struct tfs_waiter *waiter = TFS_CONTAINER_OF(link, struct tfs_waiter, link);
+            if (waiter->deadline <= rendezvous->now)
+                tfs_waiters_answer(&rendezvous->waiters, waiter, failure);
+        }
+        tfs_shared_release(failure.bytes);
+    }
+}
+
+void tfs_leader_expire_group(struct tfs_rendezvous *rendezvous, struct tfs_group *group)
+{
+    if (tfs_group_count_waiters(group) > 0) {
+        tfs_groups_use(&rendezvous->groups, group, rendezvous->now);
+        return;
+    }
+    struct tfs_error why;
+    tfs_error_set(&why, TFS_ABORTED, "%s has expired: nobody has asked for it since %s",
+                  TFS_GROUP_LABEL(group->id), TFS_TIME_TEXT(group->last_used));
+    end_life(rendezvous, group, TFS_GROUP_EXPIRED, &why);
+    publish(rendezvous, group, false);
+    tfs_group_free(group);
+}
+
+size_t tfs_leader_reset(struct tfs_rendezvous *rendezvous, struct tfs_group_scope scope,
+                        const struct tfs_error *why)
+{
+    size_t before = rendezvous->groups.by_key.count;
+    TFS_FOR_EACH_GROUP(group, &rendezvous->groups, scope)
+    reset_group(rendezvous, group, why);
+    rendezvous->host->publish(rendezvous, &(struct tfs_group_event){scope});
+    return before - rendezvous->groups.by_key.count;
+}
+
+size_t tfs_leader_clear(struct tfs_rendezvous *rendezvous, struct tfs_group_scope scope,
+                        const struct tfs_holdings *holdings, const struct tfs_error *why)
+{
+    size_t before = rendezvous->groups.by_key.count;
+    TFS_FOR_EACH_GROUP(group, &rendezvous->groups, scope)
+    {
+        const struct tfs_member *member = tfs_group_member(group, holdings->device);
+        if (!member)
+            continue;
+        if (tfs_holdings_include(holdings, member->container)) {
+            publish(rendezvous, group, false);
+            reset_group(rendezvous, group, why);
+        } else if (tfs_leader_clear_instances(rendezvous, group, holdings, why) > 0) {
+            publish(rendezvous, group, false);
+        }
+    }
+    return before - rendezvous->groups.by_key.count;
+}
+
+void tfs_leader_abort(struct tfs_rendezvous *rendezvous, const struct tfs_error *status)
+{
+    TFS_LIST_FOR_EACH (link, &rendezvous->groups.by_use) {
+        struct tfs_group *group = TFS_GROUP_AT(link);
+        if (tfs_group_state(group) == TFS_FORMING)
+            reset_group(rendezvous, group, status);
+        else
+            tfs_leader_clear_instances(rendezvous, group, NULL, status);
+    }
+    /* With empty caches, followers pass on every call and so get the status. */
+    rendezvous->host->publish(rendezvous, &(struct tfs_group_event){{TFS_EVERY_JOB}});
+}

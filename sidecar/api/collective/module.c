@@ -1,0 +1,336 @@
+#include "sidecar/api/collective/module.h"
+
+#include <stdlib.h>
+
+#include "sidecar/api/collective/control.h"
+#include "sidecar/api/collective/inspect.h"
+#include "sidecar/api/collective/link.h"
+#include "sidecar/api/collective/records.h"
+#include "sidecar/api/collective/waits.h"
+#include "sidecar/api/metrics.h"
+#include "sidecar/system/clock.h"
+#include "sidecar/system/log.h"
+#include "tfsidecar/v1/common.pb-c.h"
+
+static const struct tfs_operation operations[] = {
+    {
+        .rpc = TFS_RPC("CompleteGroup"),
+        .method = "POST",
+        .path = "/v1/groups/complete",
+        .summary = "Join a group, and wait for its other members.",
+        .request = &tfsidecar__v1__complete_group_request__descriptor,
+        .response = &tfsidecar__v1__complete_group_response__descriptor,
+        .flags = TFS_OP_STORED | TFS_OP_WAITS,
+        .handle = tfs_handle_complete_group,
+    },
+    {
+        .rpc = TFS_RPC("CompleteInstance"),
+        .method = "POST",
+        .path = "/v1/instances/complete",
+        .summary = "Take part in one collective op. A broadcast waits for the other members.",
+        .request = &tfsidecar__v1__complete_instance_request__descriptor,
+        .response = &tfsidecar__v1__complete_instance_response__descriptor,
+        .flags = TFS_OP_STORED | TFS_OP_WAITS,
+        .handle = tfs_handle_complete_instance,
+    },
+    {
+        .rpc = TFS_RPC("CompleteParams"),
+        .method = "POST",
+        .path = "/v1/params/complete",
+        .summary = "Complete a group and then an instance, and learn one's rank.",
+        .request = &tfsidecar__v1__complete_params_request__descriptor,
+        .response = &tfsidecar__v1__complete_params_response__descriptor,
+        .flags = TFS_OP_STORED | TFS_OP_WAITS,
+        .handle = tfs_handle_complete_params,
+    },
+    {
+        .rpc = TFS_RPC("GetStepSequence"),
+        .method = "POST",
+        .path = "/v1/steps",
+        .summary = "Get the step id from which all workers count a graph's steps.",
+        .request = &tensorflow__get_step_sequence_request__descriptor,
+        .response = &tensorflow__get_step_sequence_response__descriptor,
+        .flags = TFS_OP_STORED | TFS_OP_FORWARDED,
+        .handle = tfs_handle_step_sequence,
+    },
+    {
+        .rpc = TFS_RPC("ListGroups"),
+        .method = "GET",
+        .path = "/v1/groups",
+        .summary = "List the groups, those in trouble first.",
+        .request = &tfsidecar__v1__list_groups_request__descriptor,
+        .response = &tfsidecar__v1__list_groups_response__descriptor,
+        .flags = TFS_OP_STORED,
+        .handle = tfs_handle_list_groups,
+    },
+    {
+        .rpc = TFS_RPC("GetGroup"),
+        .method = "GET",
+        .path = "/v1/groups/{group_key}",
+        .summary = "Show who has joined a group, when, and who is missing.",
+        .request = &tfsidecar__v1__get_group_request__descriptor,
+        .response = &tfsidecar__v1__group__descriptor,
+        .flags = TFS_OP_STORED,
+        .handle = tfs_handle_get_group,
+    },
+    {
+        .rpc = TFS_RPC("ResetGroups"),
+        .method = "DELETE",
+        .path = "/v1/groups",
+        .summary = "Forget all groups, or those of one job or device, and fail their waiters.",
+        .request = &tfsidecar__v1__reset_groups_request__descriptor,
+        .response = &tfsidecar__v1__reset_response__descriptor,
+        .flags = TFS_OP_STORED,
+        .handle = tfs_handle_reset_groups,
+    },
+    {
+        .rpc = TFS_RPC("ResetGroup"),
+        .method = "DELETE",
+        .path = "/v1/groups/{group_key}",
+        .summary = "Forget one group, and fail its waiters.",
+        .request = &tfsidecar__v1__reset_group_request__descriptor,
+        .response = &tfsidecar__v1__reset_response__descriptor,
+        .flags = TFS_OP_STORED,
+        .handle = tfs_handle_reset_group,
+    },
+    {
+        .rpc = TFS_RPC("Abort"),
+        .method = "POST",
+        .path = "/v1/abort",
+        .summary = "Fail every waiter, and every new call until the abort is lifted.",
+        .request = &tfsidecar__v1__abort_request__descriptor,
+        .response = &tfsidecar__v1__abort_response__descriptor,
+        .handle = tfs_handle_abort,
+    },
+    {
+        .rpc = TFS_RPC("LiftAbort"),
+        .method = "DELETE",
+        .path = "/v1/abort",
+        .summary = "Lift an abort.",
+        .request = &tfsidecar__v1__empty__descriptor,
+        .response = &tfsidecar__v1__abort_response__descriptor,
+        .handle = tfs_handle_lift_abort,
+    },
+    {
+        .rpc = TFS_TENSORFLOW_RPC("CompleteGroup"),
+        .summary = "Join a group, as stock TensorFlow does.",
+        .request = &tfsidecar__v1__complete_group_request__descriptor,
+        .response = &tfsidecar__v1__complete_group_response__descriptor,
+        .flags = TFS_OP_TENSORFLOW | TFS_OP_STORED | TFS_OP_WAITS,
+        .handle = tfs_handle_complete_group,
+    },
+    {
+        .rpc = TFS_TENSORFLOW_RPC("CompleteInstance"),
+        .summary = "Take part in one collective op, as stock TensorFlow does.",
+        .request = &tfsidecar__v1__complete_instance_request__descriptor,
+        .response = &tfsidecar__v1__complete_instance_response__descriptor,
+        .flags = TFS_OP_TENSORFLOW | TFS_OP_STORED | TFS_OP_WAITS,
+        .handle = tfs_handle_complete_instance,
+    },
+    {
+        .rpc = TFS_TENSORFLOW_RPC("GetStepSequence"),
+        .summary = "Get step ids, as stock TensorFlow does.",
+        .request = &tensorflow__get_step_sequence_request__descriptor,
+        .response = &tensorflow__get_step_sequence_response__descriptor,
+        .flags = TFS_OP_TENSORFLOW | TFS_OP_STORED | TFS_OP_FORWARDED,
+        .handle = tfs_handle_step_sequence,
+    },
+    {
+        .rpc = TFS_TENSORFLOW_RPC("GetStatus"),
+        .summary = "Show stock TensorFlow that this task is up.",
+        .request = &tfsidecar__v1__empty__descriptor,
+        .response = &tfsidecar__v1__empty__descriptor,
+        .flags = TFS_OP_TENSORFLOW,
+        .handle = tfs_handle_worker_status,
+    },
+};
+
+/* Naming who is missing takes about a millisecond for this many waiters. */
+enum {
+    WAITERS_PER_MS = 8192
+};
+
+static void on_timer(uv_timer_t *timer)
+{
+    struct tfs_collective_api *collectives = TFS_COLLECTIVES_OF(timer, timer);
+    collectives->timer_due = TFS_NEVER;
+    tfs_rendezvous_expire(tfs_collectives_enter(collectives->api));
+    tfs_collectives_leave(collectives->api);
+}
+
+static void on_idle(uv_idle_t *idle)
+{
+    struct tfs_collective_api *collectives = TFS_COLLECTIVES_OF(idle, delivery);
+    tfs_collectives_deliver(collectives);
+}
+
+struct tfs_rendezvous *tfs_collectives_enter(struct tfs_api *api)
+{
+    const struct tfs_config *config = api->config;
+    struct tfs_rendezvous *rendezvous = &api->collectives->rendezvous;
+    rendezvous->now = uv_now(api->loop) + api->collectives->clock_offset;
+    rendezvous->settings = (struct tfs_rendezvous_settings){
+        .new_generation = config->collectives.new_generation,
+        .idle_expiry_ms = config->collectives.idle_expiry_ms,
+        .instances_per_group = config->collectives.instances_per_group,
+        .group_size = config->limits.group_size,
+        .groups = config->limits.groups,
+        .waiters = config->limits.waiters,
+        .workers = {config->workers.items, config->workers.count},
+    };
+    return rendezvous;
+}
+
+void tfs_collectives_leave(struct tfs_api *api)
+{
+    struct tfs_collective_api *collectives = api->collectives;
+    const struct tfs_rendezvous *rendezvous = &collectives->rendezvous;
+    if (uv_is_closing((uv_handle_t *)&collectives->timer))
+        return;
+    if (!tfs_list_empty(&rendezvous->waiters.answered))
+        uv_idle_start(&collectives->delivery, on_idle);
+
+    /* Deadlines that fall close together are met in one go, so that they cannot fill the loop. */
+    uint64_t soonest = rendezvous->now + 4 * (rendezvous->waiters.parked / WAITERS_PER_MS);
+    uint64_t due = tfs_rendezvous_next_due(rendezvous);
+    due = due < soonest ? soonest : due;
+    if (due < collectives->timer_due) {
+        collectives->timer_due = due;
+        uv_timer_start(&collectives->timer, on_timer, due - rendezvous->now, 0);
+    }
+}
+
+static void log_notice(const struct tfs_notice *notice)
+{
+    const struct tfs_group *group = notice->group;
+    switch (notice->kind) {
+    case TFS_GROUP_COMPLETED:
+        tfs_log(TFS_LOG_INFO, "%s is complete: %d member%s in %.3f s", TFS_GROUP_LABEL(group->id),
+                group->size, group->size == 1 ? "" : "s",
+                (double)(group->completed - group->started) / 1000);
+        break;
+    case TFS_GROUP_RESTARTED:
+    case TFS_GROUP_EXPIRED:
+        tfs_log(TFS_LOG_INFO, "%s", notice->why->message);
+        break;
+    case TFS_GROUP_FAILED:
+    case TFS_GROUP_OVERDUE:
+    case TFS_BROADCAST_FAILED:
+        tfs_log(TFS_LOG_WARNING, "%s", notice->why->message);
+        break;
+    default: /* A reset is logged once, by whoever asks for it. */
+        break;
+    }
+}
+
+static void on_notice(struct tfs_rendezvous *rendezvous, const struct tfs_notice *notice)
+{
+    struct tfs_collective_api *collectives = TFS_COLLECTIVES_OF(rendezvous, rendezvous);
+    collectives->notices[notice->kind]++;
+    log_notice(notice);
+    tfs_collectives_store(collectives->api, notice);
+}
+
+static const struct tfs_rendezvous_host host = {
+    .notice = on_notice,
+    .publish = tfs_collectives_publish,
+    .send = tfs_collectives_send,
+    .cancel = tfs_collectives_cancel,
+};
+
+static enum tfs_code open_module(struct tfs_api *api, struct tfs_error *err)
+{
+    uint64_t seed;
+    int status = uv_random(NULL, NULL, &seed, sizeof seed, 0, NULL);
+    if (status < 0)
+        return tfs_fail(err, TFS_INTERNAL, "cannot draw a random number: %s", uv_strerror(status));
+    struct tfs_collective_api *collectives = api->collectives = malloc(sizeof *collectives);
+    if (!collectives)
+        return tfs_out_of_memory(err);
+    uv_update_time(api->loop);
+    *collectives = (struct tfs_collective_api){
+        .api = api,
+        .clock_offset = tfs_unix_ms() - uv_now(api->loop),
+        .timer_due = TFS_NEVER,
+        .step_seed = seed,
+    };
+    tfs_rendezvous_init(&collectives->rendezvous, &host, tfs_leader_follows(api));
+    uv_timer_init(api->loop, &collectives->timer);
+    uv_idle_init(api->loop, &collectives->delivery);
+    return TFS_OK;
+}
+
+static void finish_reload(struct tfs_api *api, bool applied)
+{
+    (void)applied; /* Either way, the config in force says when groups expire. */
+    tfs_collectives_enter(api);
+    tfs_collectives_leave(api);
+}
+
+static void write_metrics(struct tfs_api *api, struct tfs_buffer *page)
+{
+    static const char *const events[TFS_NOTICE_KIND_COUNT] = {
+        [TFS_GROUP_COMPLETED] = "group_completed",
+        [TFS_GROUP_FAILED] = "group_failed",
+        [TFS_GROUP_OVERDUE] = "group_overdue",
+        [TFS_GROUP_RESTARTED] = "group_restarted",
+        [TFS_GROUP_EXPIRED] = "group_expired",
+        [TFS_GROUP_RESET] = "group_reset",
+        [TFS_BROADCAST_RESOLVED] = "broadcast_resolved",
+        [TFS_BROADCAST_FAILED] = "broadcast_failed",
+        [TFS_BROADCAST_DROPPED] = "broadcast_dropped",
+    };
+    const struct tfs_collective_api *collectives = api->collectives;
+    const struct tfs_rendezvous *rendezvous = &collectives->rendezvous;
+    uint64_t groups[TFS_GROUP_STATE_COUNT] = {0}, instances = 0;
+    TFS_LIST_FOR_EACH (link, &rendezvous->groups.by_use) {
+        groups[tfs_group_state(TFS_GROUP_AT(link))]++;
+        instances += TFS_GROUP_AT(link)->instances.by_id.count;
+    }
+    tfs_metric_declare(page, "groups", "Collective groups that are held, or cached by a follower.");
+    for (enum tfs_group_state state = 0; state < TFS_GROUP_STATE_COUNT; state++)
+        tfs_metric_sample(page, "groups", "state", tfs_group_state_name(state), groups[state]);
+    tfs_metric(page, "instances", "Instances that those groups hold.", instances);
+    tfs_metric(page, "collective_waiters", "Calls that are waiting for other members.",
+               rendezvous->waiters.parked);
+    tfs_metric(page, "collective_aborted", "1 while an abort is in force.",
+               rendezvous->abort.code != TFS_OK);
+    tfs_metric(page, "group_calls_total", "Calls to join a group.", collectives->joins);
+    tfs_metric(page, "instance_calls_total", "Calls to complete an instance.", collectives->claims);
+    tfs_metric(page, "collective_forwards_total", "Such calls that a follower sent to its leader.",
+               collectives->forwarded);
+    tfs_metric(page, "collective_timeouts_total", "Such calls whose wait ran out.",
+               collectives->timeouts);
+    tfs_metric_declare(page, "collective_events_total", "What became of groups and broadcasts.");
+    for (size_t kind = 0; kind < TFS_NOTICE_KIND_COUNT; kind++)
+        tfs_metric_sample(page, "collective_events_total", "event", events[kind],
+                          collectives->notices[kind]);
+}
+
+static void stop_module(struct tfs_api *api)
+{
+    struct tfs_collective_api *collectives = api->collectives;
+    tfs_collectives_stop_link(collectives);
+    while (!tfs_list_empty(&collectives->rendezvous.waiters.answered))
+        tfs_collectives_deliver(collectives);
+    uv_close((uv_handle_t *)&collectives->timer, NULL);
+    uv_close((uv_handle_t *)&collectives->delivery, NULL);
+}
+
+static void close_module(struct tfs_api *api)
+{
+    tfs_rendezvous_free(&api->collectives->rendezvous);
+    free(api->collectives);
+}
+
+const struct tfs_module tfs_collective_module = {
+    .name = "collectives",
+    TFS_OPERATIONS(operations),
+    .open = open_module,
+    .start = tfs_collectives_start_link,
+    .finish_reload = finish_reload,
+    .restore = tfs_collectives_restore,
+    .metrics = write_metrics,
+    .stop = stop_module,
+    .close = close_module,
+};

@@ -1,0 +1,14 @@
+/* The operations that members call, of which three may wait for other members. */
+#pragma once
+
+#include "sidecar/api/collective/module.h"
+
+void tfs_handle_complete_group(struct tfs_call *call);
+void tfs_handle_complete_instance(struct tfs_call *call);
+void tfs_handle_complete_params(struct tfs_call *call);
+void tfs_handle_step_sequence(struct tfs_call *call);
+void tfs_handle_worker_status(struct tfs_call *call);
+
+/* Sends the next few answers. The rest follow in later turns of the loop, so that a large group
+ * does not hold up a health check. */
+void tfs_collectives_deliver(struct tfs_collective_api *collectives);
