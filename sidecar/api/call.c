@@ -17,9 +17,19 @@ void tfs_call_init(struct tfs_call *call, struct tfs_api *api,
 
 void tfs_call_close(struct tfs_call *call)
 {
+    if (call->reserved_bytes > 0)
+        tfs_api_release(call->api, call->reserved_bytes);
+    call->reserved_bytes = 0;
     tfs_shared_release(call->shared);
     call->shared = NULL;
     tfs_arena_free(&call->arena);
+}
+
+enum tfs_code tfs_call_reserve(struct tfs_call *call, uint64_t size, struct tfs_error *err)
+{
+    TFS_TRY(tfs_api_reserve(call->api, size, err));
+    call->reserved_bytes += size;
+    return TFS_OK;
 }
 
 /* Takes field `number` out of `message`, without copying that field. */

@@ -40,6 +40,7 @@ struct tfs_call {
 
     /* In the API's list until answered; then free for a module that holds the reply. */
     struct tfs_list link;
+    uint64_t reserved_bytes;
     bool answered;
 };
 
@@ -57,6 +58,9 @@ void tfs_call_interrupt(struct tfs_call *call, enum tfs_code code);
 void tfs_call_write_response(const struct tfs_call *call, struct tfs_rope *out);
 
 void tfs_call_close(struct tfs_call *call);
+
+/* Counts `size` more bytes against the limit on graphs in flight, until the call is closed. */
+enum tfs_code tfs_call_reserve(struct tfs_call *call, uint64_t size, struct tfs_error *err);
 
 /* For handlers. The call may be gone as soon as one of these answers it. */
 
