@@ -16,7 +16,8 @@ class Worker:
 
     @classmethod
     def from_json(cls, reply: Json) -> "Worker":
-        return cls(reply.get("address", reply.get("entry")), reply["index"], reply["num_workers"])
+        address = reply["address"] if "address" in reply else reply["entry"]
+        return cls(address, reply["index"], reply["num_workers"])
 
 
 @dataclass(frozen=True)

@@ -129,6 +129,13 @@ static const char *variable(const char *name)
     return value;
 }
 
+/* The formats read the environment only to find `self`, so a config that sets it hides that. */
+static const char *no_variable(const char *name)
+{
+    (void)name;
+    return NULL;
+}
+
 static enum tfs_code list_from_source(struct tfs_config *config,
                                       struct tfs_config_document *document, struct tfs_error *err)
 {
@@ -140,9 +147,9 @@ static enum tfs_code list_from_source(struct tfs_config *config,
         .job = from->job,
         .tasks_per_node = from->tasks_per_node,
         .count = from->count,
-        .variable = variable,
+        .variable = config->self ? no_variable : variable,
     };
-    struct source source;
+    struct source source = {0};
     TFS_TRY(check_workers_from(config, document, err));
     TFS_TRY(fetch(from, document, &source, err));
     if (tfs_roster_read(&roster, from->format, source.text, err) != TFS_OK)
