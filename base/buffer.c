@@ -53,15 +53,6 @@ char *tfs_buffer_reserve(struct tfs_buffer *buffer, size_t extra)
     return buffer->data + buffer->len;
 }
 
-void tfs_buffer_append(struct tfs_buffer *buffer, struct tfs_slice bytes)
-{
-    char *end = bytes.len ? tfs_buffer_reserve(buffer, bytes.len) : NULL;
-    if (end) {
-        memcpy(end, bytes.ptr, bytes.len);
-        buffer->len += bytes.len;
-    }
-}
-
 void tfs_buffer_printf(struct tfs_buffer *buffer, const char *format, ...)
 {
     size_t len = 0;

@@ -17,7 +17,17 @@ struct tfs_buffer {
 /* Makes room for `extra` more bytes and returns where they go, or NULL. `len` does not change. */
 char *tfs_buffer_reserve(struct tfs_buffer *buffer, size_t extra);
 
-void tfs_buffer_append(struct tfs_buffer *buffer, struct tfs_slice bytes);
+static inline void tfs_buffer_append(struct tfs_buffer *buffer, struct tfs_slice bytes)
+{
+    if (bytes.len == 0)
+        return;
+    bool fits = bytes.len <= buffer->capacity - buffer->len && buffer->data && !buffer->failed;
+    char *end = fits ? buffer->data + buffer->len : tfs_buffer_reserve(buffer, bytes.len);
+    if (end) {
+        memcpy(end, bytes.ptr, bytes.len);
+        buffer->len += bytes.len;
+    }
+}
 
 /* Also leaves a NUL just past `len`. */
 TFS_PRINTF(2, 3) void tfs_buffer_printf(struct tfs_buffer *buffer, const char *format, ...);

@@ -1,7 +1,8 @@
 /* Protobuf's JSON mapping, driven by protobuf-c's descriptors.
  *
  * Output uses the .proto field names, prints zero values, and writes 64-bit integers as strings.
- * Input may also use lowerCamelCase, and give any number as a string. */
+ * Input may also use lowerCamelCase, and give any number as a string. Maps, floats, zigzag
+ * integers and fixed32 are left out: the API has none. */
 #pragma once
 
 #include <jansson.h>
@@ -17,12 +18,12 @@ enum tfs_code tfs_text_to_wire(const ProtobufCMessageDescriptor *descriptor, str
                                struct tfs_slice value, struct tfs_buffer *out,
                                struct tfs_error *err);
 
-/* A new reference, or NULL when out of memory. */
-json_t *tfs_json_of_message(const ProtobufCMessage *message);
-
 /* Appends the message as one line of JSON. */
 void tfs_json_print(const ProtobufCMessage *message, struct tfs_buffer *out);
 
 /* The same for a message in wire form. */
 enum tfs_code tfs_wire_to_json(const ProtobufCMessageDescriptor *descriptor, struct tfs_slice bytes,
                                struct tfs_buffer *out, struct tfs_error *err);
+
+/* The same as a tree: a new reference, or NULL on any failure. */
+json_t *tfs_json_of_wire(const ProtobufCMessageDescriptor *descriptor, struct tfs_slice bytes);

@@ -1,83 +1,120 @@
+/* Prints as it walks the message: building a tree first would cost more than serving the request.
+ */
 #include <gnutls/gnutls.h>
-#include <inttypes.h>
 
+#include "base/text.h"
 #include "proto/json.h"
 
 #define MEMBER(type, message, offset) (*(type const *)((const char *)(message) + (offset)))
 
-static json_t *json_of_bytes(ProtobufCBinaryData bytes)
+static void print_message(const ProtobufCMessage *message, struct tfs_buffer *out);
+
+static inline void put(struct tfs_buffer *out, const char *text)
 {
-    gnutls_datum_t raw = {bytes.data, (unsigned)bytes.len}, encoded;
-    if (bytes.len == 0)
-        return json_string("");
-    if (gnutls_base64_encode2(&raw, &encoded) != GNUTLS_E_SUCCESS)
-        return NULL;
-    json_t *string = json_stringn((char *)encoded.data, encoded.size);
+    tfs_buffer_append(out, tfs_slice_of(text));
+}
+
+static int append(const char *bytes, size_t len, void *out)
+{
+    tfs_buffer_append(out, (struct tfs_slice){bytes, len});
+    return 0;
+}
+
+static void print_string(const char *text, struct tfs_buffer *out)
+{
+    json_t *string = tfs_utf8_valid(tfs_slice_of(text)) ? json_string_nocheck(text ? text : "")
+                                                        : json_string(TFS_QUOTE_STRING(text));
+    out->failed |= json_dump_callback(string, append, out, JSON_ENCODE_ANY) != 0;
+    json_decref(string);
+}
+
+static void print_bytes(ProtobufCBinaryData bytes, struct tfs_buffer *out)
+{
+    gnutls_datum_t raw = {bytes.data, (unsigned)bytes.len}, encoded = {0};
+    out->failed |= bytes.len > 0 && gnutls_base64_encode2(&raw, &encoded) != GNUTLS_E_SUCCESS;
+    put(out, "\"");
+    append((char *)encoded.data, encoded.size, out);
+    put(out, "\"");
     gnutls_free(encoded.data);
-    return string;
 }
 
-static json_t *json_of_string(const char *text)
+/* A 64-bit number goes in quotes, because many readers of JSON keep only 53 bits. */
+static void print_integer(__int128_t value, const char *quote, struct tfs_buffer *out)
 {
-    json_t *string = json_string(text ? text : "");
-    return string ? string : json_string(TFS_QUOTE_STRING(text)); /* It was not UTF-8. */
+    char digits[24], *end = digits + sizeof digits, *start = end;
+    for (uint64_t rest = (uint64_t)(value < 0 ? -value : value); rest > 0 || start == end;
+         rest /= 10)
+        *--start = (char)('0' + rest % 10);
+    if (value < 0)
+        *--start = '-';
+    put(out, quote);
+    append(start, (size_t)(end - start), out);
+    put(out, quote);
 }
 
-static json_t *json_of_enum(const ProtobufCEnumDescriptor *descriptor, int number)
+static void print_enum(const ProtobufCEnumDescriptor *descriptor, int number,
+                       struct tfs_buffer *out)
 {
     const ProtobufCEnumValue *value = protobuf_c_enum_descriptor_get_value(descriptor, number);
-    return value ? json_string(value->name) : json_integer(number);
+    if (value)
+        print_string(value->name, out);
+    else
+        print_integer(number, "", out);
 }
 
 /* Element `i` of the array at `values`; a singular field is an array of one. */
-static json_t *json_of_value(const ProtobufCFieldDescriptor *field, const void *values, size_t i)
+static void print_value(const ProtobufCFieldDescriptor *field, const void *values, size_t i,
+                        struct tfs_buffer *out)
 {
     switch (field->type) {
     case PROTOBUF_C_TYPE_INT32:
-    case PROTOBUF_C_TYPE_SINT32:
-    case PROTOBUF_C_TYPE_SFIXED32:
-        return json_integer(((const int32_t *)values)[i]);
+        print_integer(((const int32_t *)values)[i], "", out);
+        break;
     case PROTOBUF_C_TYPE_UINT32:
-    case PROTOBUF_C_TYPE_FIXED32:
-        return json_integer(((const uint32_t *)values)[i]);
+        print_integer(((const uint32_t *)values)[i], "", out);
+        break;
     case PROTOBUF_C_TYPE_INT64:
-    case PROTOBUF_C_TYPE_SINT64:
-    case PROTOBUF_C_TYPE_SFIXED64:
-        return json_sprintf("%" PRId64, ((const int64_t *)values)[i]);
+        print_integer(((const int64_t *)values)[i], "\"", out);
+        break;
     case PROTOBUF_C_TYPE_UINT64:
     case PROTOBUF_C_TYPE_FIXED64:
-        return json_sprintf("%" PRIu64, ((const uint64_t *)values)[i]);
-    case PROTOBUF_C_TYPE_FLOAT:
-        return json_real(((const float *)values)[i]);
-    case PROTOBUF_C_TYPE_DOUBLE:
-        return json_real(((const double *)values)[i]);
+        print_integer(((const uint64_t *)values)[i], "\"", out);
+        break;
     case PROTOBUF_C_TYPE_BOOL:
-        return json_boolean(((const protobuf_c_boolean *)values)[i]);
+        put(out, ((const protobuf_c_boolean *)values)[i] ? "true" : "false");
+        break;
     case PROTOBUF_C_TYPE_ENUM:
-        return json_of_enum(field->descriptor, ((const int *)values)[i]);
+        print_enum(field->descriptor, ((const int *)values)[i], out);
+        break;
     case PROTOBUF_C_TYPE_STRING:
-        return json_of_string(((const char *const *)values)[i]);
+        print_string(((const char *const *)values)[i], out);
+        break;
     case PROTOBUF_C_TYPE_BYTES:
-        return json_of_bytes(((const ProtobufCBinaryData *)values)[i]);
+        print_bytes(((const ProtobufCBinaryData *)values)[i], out);
+        break;
     case PROTOBUF_C_TYPE_MESSAGE:
-        return tfs_json_of_message(((const ProtobufCMessage *const *)values)[i]);
+        print_message(((const ProtobufCMessage *const *)values)[i], out);
+        break;
+    default:
+        out->failed = true;
     }
-    return NULL;
 }
 
-static json_t *json_of_field(const ProtobufCMessage *message, const ProtobufCFieldDescriptor *field)
+static void print_field(const ProtobufCMessage *message, const ProtobufCFieldDescriptor *field,
+                        struct tfs_buffer *out)
 {
-    if (field->label != PROTOBUF_C_LABEL_REPEATED)
-        return json_of_value(field, (const char *)message + field->offset, 0);
-    json_t *array = json_array();
-    const void *values = MEMBER(void *, message, field->offset);
-    for (size_t i = 0; i < MEMBER(size_t, message, field->quantifier_offset); i++) {
-        if (json_array_append_new(array, json_of_value(field, values, i)) != 0) {
-            json_decref(array);
-            return NULL;
-        }
+    put(out, field->name);
+    put(out, "\": ");
+    if (field->label != PROTOBUF_C_LABEL_REPEATED) {
+        print_value(field, (const char *)message + field->offset, 0, out);
+        return;
     }
-    return array;
+    put(out, "[");
+    for (size_t i = 0; i < MEMBER(size_t, message, field->quantifier_offset); i++) {
+        put(out, i ? ", " : "");
+        print_value(field, MEMBER(void *, message, field->offset), i, out);
+    }
+    put(out, "]");
 }
 
 static bool is_absent(const ProtobufCMessage *message, const ProtobufCFieldDescriptor *field)
@@ -88,33 +125,23 @@ static bool is_absent(const ProtobufCMessage *message, const ProtobufCFieldDescr
            !MEMBER(void *, message, field->offset);
 }
 
-json_t *tfs_json_of_message(const ProtobufCMessage *message)
+static void print_message(const ProtobufCMessage *message, struct tfs_buffer *out)
 {
-    json_t *object = json_object();
-    for (unsigned i = 0; i < message->descriptor->n_fields; i++) {
+    put(out, "{");
+    for (unsigned i = 0, printed = 0; i < message->descriptor->n_fields; i++) {
         const ProtobufCFieldDescriptor *field = &message->descriptor->fields[i];
-        if (!is_absent(message, field) &&
-            json_object_set_new_nocheck(object, field->name, json_of_field(message, field)) != 0) {
-            json_decref(object);
-            return NULL;
+        if (!is_absent(message, field)) {
+            put(out, printed++ ? ", \"" : "\"");
+            print_field(message, field, out);
         }
     }
-    return object;
-}
-
-static int append(const char *bytes, size_t len, void *buffer)
-{
-    tfs_buffer_append(buffer, (struct tfs_slice){bytes, len});
-    return 0;
+    put(out, "}");
 }
 
 void tfs_json_print(const ProtobufCMessage *message, struct tfs_buffer *out)
 {
-    json_t *object = tfs_json_of_message(message);
-    if (!object || json_dump_callback(object, append, out, 0) != 0)
-        out->failed = true;
-    tfs_buffer_append(out, TFS_LITERAL("\n"));
-    json_decref(object);
+    print_message(message, out);
+    put(out, "\n");
 }
 
 enum tfs_code tfs_wire_to_json(const ProtobufCMessageDescriptor *descriptor, struct tfs_slice bytes,
@@ -127,4 +154,15 @@ enum tfs_code tfs_wire_to_json(const ProtobufCMessageDescriptor *descriptor, str
         tfs_json_print(message, out);
     tfs_arena_free(&scratch);
     return code == TFS_OK && out->failed ? tfs_out_of_memory(err) : code;
+}
+
+json_t *tfs_json_of_wire(const ProtobufCMessageDescriptor *descriptor, struct tfs_slice bytes)
+{
+    struct tfs_buffer text = {0};
+    struct tfs_error err;
+    json_t *tree = tfs_wire_to_json(descriptor, bytes, &text, &err) == TFS_OK
+                       ? json_loadb(text.data, text.len, 0, NULL)
+                       : NULL;
+    tfs_buffer_free(&text);
+    return tree;
 }

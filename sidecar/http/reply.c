@@ -143,11 +143,8 @@ static void add_field_header(struct MHD_Response *response, const char *field, c
 static const char *describe_payload(struct tfs_call *call, struct MHD_Response *response)
 {
     const char *type = call->operation->content_type;
-    const ProtobufCMessage *message;
-    struct tfs_error err;
-    if (call->reply.len > 0 && tfs_message_unpack(call->operation->response, call->reply,
-                                                  &call->arena, &message, &err) == TFS_OK) {
-        json_t *fields = tfs_json_of_message(message);
+    if (call->reply.len > 0) {
+        json_t *fields = tfs_json_of_wire(call->operation->response, call->reply);
         size_t room = FIELD_HEADER_BYTES;
         for (void *at = json_object_iter(fields); at; at = json_object_iter_next(fields, at)) {
             const char *name = json_object_iter_key(at);

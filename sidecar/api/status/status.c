@@ -32,12 +32,7 @@ static bool fill_table(struct tfs_report_table *table, struct tfs_call *part)
         table->summary = tfs_slice_of(part->message);
         return true;
     }
-    const ProtobufCMessage *message;
-    struct tfs_error err;
-    if (tfs_message_unpack(part->operation->response, part->reply, &part->arena, &message, &err) !=
-        TFS_OK)
-        return false;
-    json_t *reply = tfs_json_of_message(message);
+    json_t *reply = tfs_json_of_wire(part->operation->response, part->reply);
     bool filled = reply && tfs_report_fill(table, reply, &part->arena);
     json_decref(reply);
     return filled;
