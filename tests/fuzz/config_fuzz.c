@@ -6,15 +6,20 @@
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
-/* The fuzzer must not open files by random names. */
-static bool names_a_file(struct tfs_slice text)
+/* The fuzzer must not open files by random names, nor spend its time on lists of millions. */
+static bool is_unsuitable(struct tfs_slice text)
 {
     struct tfs_config_document document = {.path = "fuzz.yaml", .texts = &document.scratch};
     struct tfs_error err;
-    bool named = tfs_config_document_read(&document, text, &err) == TFS_OK &&
-                 tfs_config_setting(&document, "workers_from.file")->count > 0;
+    bool unsuitable = false;
+    if (tfs_config_document_read(&document, text, &err) == TFS_OK) {
+        const struct tfs_config_setting *limit = tfs_config_setting(&document, "limits.workers");
+        bool small = limit->count > 0 && strlen(limit->values[0].text) <= 3;
+        unsuitable = tfs_config_setting(&document, "workers_from.file")->count > 0 ||
+                     (tfs_config_setting(&document, "workers_from.format")->count > 0 && !small);
+    }
     tfs_arena_free(&document.scratch);
-    return named;
+    return unsuitable;
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
@@ -22,7 +27,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct tfs_slice text = {(const char *)data, size};
     struct tfs_config *config;
     struct tfs_error err;
-    if (names_a_file(text))
+    if (is_unsuitable(text))
         return 0;
     if (tfs_config_parse("fuzz.yaml", text, NULL, &config, &err) != TFS_OK) {
         assert(tfs_slice_starts(tfs_slice_of(err.message), "fuzz.yaml:"));
