@@ -1,0 +1,249 @@
+"""replicate and parallelize, judged by TensorFlow's own pass and its own parallel device."""
+
+import json
+import os
+import random
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from harness.sidecar import DATA, FULL, PROGRAM, ROOT, run
+
+sys.path.append(str(ROOT / "tests/oracle"))
+import check_devices as check
+import make_device_corpus as corpus
+import numpy as np
+import tensorflow as tf
+from make_device_corpus import COMP, COMP2, F32, HOST, PAR, PAR2, RESOURCE, A, B, C, Case, D
+from tensorflow.python.distribute.parallel_device.parallel_device import ParallelDevice
+
+COMMANDS = {"replicate": "replicate", "parallel": "parallelize"}
+PAIR = {PAR: [A, B]}
+
+
+@pytest.fixture(scope="module", autouse=True)
+def virtual_cpus():
+    check.start_virtual_cpus()
+
+
+def checker(kind, directory):
+    template = f"{PROGRAM} {COMMANDS[kind]} {{devices}} {{in}} -o {{out}}"
+    return check.Checker(kind, directory, template, follow_tf=False)
+
+
+def recorded_cases():
+    for kind in COMMANDS:
+        for case in json.loads((DATA / kind / "manifest.json").read_text())["cases"]:
+            yield pytest.param(kind, case, id=f"{kind}-{case['name']}")
+
+
+@pytest.mark.parametrize(("kind", "case"), list(recorded_cases()))
+def test_recorded_graph(kind, case, tmp_path):
+    checker(kind, DATA / kind).check(case, tmp_path / "out.pb")
+
+
+def random_composite_case(seed):
+    rng = random.Random(seed)
+    devices = {name: rng.choices([A, B, C], k=rng.randint(1, 3)) for name in (COMP, COMP2)}
+    g = Case(f"random{seed}", "", devices, reverse=rng.random() < 0.5)
+    for i in range(rng.randint(2, 9)):
+        names = [op.name for op in g.ops]
+        device = rng.choice([COMP, COMP, COMP, COMP2, COMP2, A, B, HOST])
+        if not names or rng.random() < 0.35:
+            g.arg(f"n{i}", device, op=rng.choice(["_Arg", "_Arg", "_Arg", "_DeviceArg"]))
+            continue
+        data = [name + rng.choice(["", ":0"]) for name in rng.choices(names, k=rng.randint(1, 2))]
+        controls = [f"^{name}" for name in names if rng.random() < 0.15]
+        g.math(f"n{i}", "AddN", device, *data, *controls, N=len(data))
+    return g
+
+
+def test_replicate_follows_the_model_of_its_rules_on_random_graphs(tmp_path):
+    outcomes = []
+    for seed in range(5000 if FULL else 200):
+        case = random_composite_case(seed)
+        try:
+            model = corpus.baseline(case.graph(), case.devices)
+            expect = {"graph": corpus.write_graph(tmp_path / "model.pb", model)}
+        except corpus.Refused:
+            expect = {"error": "INVALID_ARGUMENT"}
+        entry = corpus.entry_for(case, tmp_path) | {"expect": expect}
+        checker("replicate", tmp_path).check(entry, tmp_path / f"{seed}.pb")
+        outcomes.append("graph" in expect)
+    assert 0.3 < np.mean(outcomes) < 0.9
+
+
+def check_against_parallel_device(case, directory):
+    """Returns whether TensorFlow ran the graph, rather than refused it."""
+    expect = corpus.interpret(case)
+    feeds = {name: corpus.encode_tensor(value) for name, value in case.feeds.items()}
+    details = {"feeds": feeds, "fetches": case.fetches, "expect": expect}
+    entry = corpus.entry_for(case, directory) | details
+    checker("parallel", directory).check(entry, directory / f"{case.name}.pb")
+    return "error" not in expect
+
+
+def random_parallel_case(seed):
+    """One node in twenty reads any tensor at all, which is seldom allowed."""
+    rng = random.Random(seed)
+    sizes = {name: rng.randint(1, 3) for name in (PAR, PAR2)}
+    g = Case(f"random{seed}", "", {name: rng.sample([A, B, C, D], n) for name, n in sizes.items()})
+    tensors = {HOST: [g.feed(f"x{i}", [i + 1, rng.randint(-5, 5)]) for i in range(3)]}
+    for on, size in sizes.items():
+        tensors[on] = [g.scatter(f"p{len(g.ops)}", *rng.sample(range(9), size), on=on)]
+
+    for i in range(rng.randint(3, 10)):
+        on, name = rng.choice([PAR, PAR2]), f"n{i}"
+        controls = [f"^{op.name}" for op in g.ops if rng.random() < 0.05]
+        kind = rng.choice(["op", "op", "host", "pack", "unpack", "broadcast"])
+        home = on if kind in ("op", "unpack") else HOST
+        stray = kind != "pack" and rng.random() < 0.05
+        source = rng.choice(tensors[rng.choice(list(tensors)) if stray else home])
+        if kind in ("op", "host"):
+            other = source if stray else rng.choice(tensors[home])
+            tensors[home].append(g.math(name, "Sub", home, source, other, *controls))
+        elif kind == "pack":
+            parts = rng.choices(tensors[HOST], k=sizes[on])
+            tensors[on].append(g.pack(name, *parts, *controls, on=on))
+        elif kind == "unpack":
+            g.unpack(name, source, *controls, on=on)
+            tensors[HOST] += [f"{name}:{k}" for k in range(sizes[on])]
+        else:
+            tensors[on].append(g.math(name, "_EagerConst", on, source, *controls))
+    g.gather("first", tensors[PAR][-1])
+    g.gather("second", tensors[PAR2][-1], on=PAR2)
+    g.fetch("host", tensors[HOST][-1])
+    return g
+
+
+def test_parallelize_matches_the_parallel_device_on_random_graphs(tmp_path):
+    seeds = range(400 if FULL else 40)
+    ran = [check_against_parallel_device(random_parallel_case(seed), tmp_path) for seed in seeds]
+    assert 0.5 < np.mean(ran) < 1
+
+
+def corner_cases():
+    g = Case("repeated_component", "Both copies change one variable.", {PAR: [A, A]})
+    g.add("set", "AssignVariableOp", PAR, g.variable("v", PAR), g.const("one", PAR, 1), dtype=F32)
+    g.add("bump", "AssignAddVariableOp", PAR, "v", g.scatter("x", 3, 5), "^set", dtype=F32)
+    g.gather("out", g.add("read", "ReadVariableOp", PAR, "v", "^bump", dtype=F32))
+    yield g
+
+    g = Case("swapped_handles", "Each component reads what the other one wrote.", PAIR)
+    g.add("set", "AssignVariableOp", PAR, g.variable("v", PAR), g.scatter("x", 3, 5), dtype=F32)
+    g.unpack("handles", "v", dtype=RESOURCE)
+    g.pack("swapped", "handles:1", "handles:0", dtype=RESOURCE)
+    g.gather("out", g.add("read", "ReadVariableOp", PAR, "swapped", "^set", dtype=F32))
+    yield g
+
+    g = Case("one_fetch_of_a_collective", "The other component must still take part.", PAIR)
+    g.collective(
+        "sum", "CollectiveReduceV2", g.scatter("x", 1, 2), 7, merge_op="Add", final_op="Id"
+    )
+    g.fetch("out", g.unpack("parts", "sum"))
+    yield g
+
+    g = Case("unfetched_component_fails", "", PAIR, run_marker="not finite")
+    g.math("ratio", "RealDiv", PAR, g.scatter("x", 1, 1), g.scatter("y", 2, 0))
+    g.fetch(
+        "out", g.unpack("parts", g.math("ok", "CheckNumerics", PAR, "ratio", message="not finite"))
+    )
+    yield g
+
+    g = Case("colocated_with_outsiders", "Colocation that no copy can honour.", PAIR)
+    g.math("neg", "Neg", PAR, g.scatter("x", 1, 2), _class=["loc:@x_0", "loc:@x"])
+    g.unpack("parts", "neg")
+    g.fetch("near", g.math("on_b", "Abs", B, "parts:1", _class=["loc:@neg"]))
+    g.fetch("far", g.math("on_c", "Abs", C, "parts:0", _class=["loc:@neg"]))
+    yield g
+
+    g = Case("nested_twice", "One inner device as both components.", PAIR | {PAR2: [PAR, PAR]})
+    g.pack("outer", g.scatter("x", 1, 2), g.scatter("y", 3, 4), on=PAR2)
+    g.unpack("parts", g.math("square", "Square", PAR2, "outer"), on=PAR2)
+    g.gather("out", g.math("diff", "Sub", PAR, "parts:1", "parts:0"))
+    yield g
+
+    for name, first in (("pack_from_one_component", [B]), ("pack_from_two_components", [A, B])):
+        g = Case(name, "Packing is a read by the component.", {PAR: first, PAR2: [C, D]})
+        g.pack("moved", g.scatter("x", *range(1, len(first) + 1)), g.feed("y", 5), on=PAR2)
+        g.gather("out", g.math("neg", "Neg", PAR2, "moved"), on=PAR2)
+        yield g
+
+    g = Case("ordinary_for_a_nested_component", "", PAIR | {PAR2: [PAR, C]})
+    g.gather("out", g.math("neg", "Neg", PAR2, g.scatter("x", 1, 2, on=PAR2)), on=PAR2)
+    yield g
+
+    g = Case("unplaced_reader_of_one_component", "", {PAR: [B]})
+    g.fetch("out", g.math("neg", "Neg", "", g.scatter("x", 1)))
+    yield g
+
+
+@pytest.mark.parametrize("case", list(corner_cases()), ids=lambda case: case.name)
+def test_parallelize_matches_the_parallel_device_in_corners(case, tmp_path):
+    check_against_parallel_device(case, tmp_path)
+
+
+def test_each_component_takes_its_own_branches_and_loops(tmp_path):
+    def collatz_steps(start):
+        def advance(n, steps):
+            return tf.cond(n % 2 > 0, lambda: 3 * n + 1, lambda: n / 2), steps + 1
+
+        return tf.while_loop(lambda n, _: n > 1, advance, [start, 0.0])[1]
+
+    tf.compat.v1.disable_control_flow_v2()
+    try:
+        with tf.Graph().as_default() as graph:
+            starts = [tf.constant(6.0), tf.constant(27.0)]
+            with tf.device(PAR):
+                steps = collatz_steps(tf.raw_ops.TPUReplicatedInput(inputs=starts))
+                parts = tf.raw_ops.TPUReplicatedOutput(input=steps, num_replicas=2)
+            tf.stack(parts, name="steps")
+    finally:
+        tf.compat.v1.enable_control_flow_v2()
+    source = graph.as_graph_def()
+    assert {"Enter", "Switch"} <= {node.op for node in source.node}
+
+    corpus.write_graph(tmp_path / "in.pb", source)
+    done = run("parallelize", *check.device_flags(PAIR), "in.pb", "-o", "out.pb", cwd=tmp_path)
+    assert done.returncode == 0, done.stderr
+    results = check.run_graph(check.read_graph(tmp_path / "out.pb"), {}, ["steps:0"])
+    assert results["steps:0"].tolist() == [8, 111]
+
+
+def run_manual(directory):
+    """Runs the example of docs/devices.md, and returns the names that it defined."""
+    manual = (ROOT / "docs/devices.md").read_text()
+    trace, lower, train = re.findall(r"```(?:python|sh)\n(.*?)```", manual, re.S)
+    names = {}
+    # AutoGraph reads a function's source from its file.
+    (directory / "trace.py").write_text(trace)
+    exec(compile(trace, directory / "trace.py", "exec"), names)
+    path = f"{Path(PROGRAM).parent}:{os.environ['PATH']}"
+    subprocess.run(lower, shell=True, check=True, env=os.environ | {"PATH": path})
+    exec(train, names)
+    return names
+
+
+def test_the_manuals_training_step_matches_the_parallel_device(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    manual = run_manual(tmp_path)
+    with manual["session"] as session:
+        lowered = [
+            session.run([f"{manual[name].op.name}/Read/ReadVariableOp/R{i}:0" for i in range(4)])
+            for name in ("weights", "bias")
+        ]
+
+    device = ParallelDevice([f"/device:CPU:{i}" for i in range(4)])
+    x, y = (device.pack(list(map(tf.constant, manual[name]))) for name in ("features", "labels"))
+    with device:
+        variables = [tf.Variable(tf.zeros([3, 1])), tf.Variable(tf.zeros([]))]
+        losses = [manual["step"](*variables, x, y) for _ in manual["history"]]
+
+    close = {"rtol": 1e-4, "atol": 1e-6}
+    np.testing.assert_allclose(manual["history"], [device.unpack(t) for t in losses], **close)
+    for ours, theirs in zip(lowered, variables, strict=True):
+        np.testing.assert_allclose(ours, device.unpack(theirs), **close)
+    assert len(set(manual["history"][0])) == 4
+    np.testing.assert_allclose(np.ravel(lowered[0][3]), [1, 2, 3], atol=0.1)
