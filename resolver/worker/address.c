@@ -119,7 +119,7 @@ static const char *syntax_problem(struct tfs_slice host)
         return "write one HOST:PORT, with any IPv6 address in brackets, as in [::1]:5051";
     if (contains(host, '%'))
         return "a placeholder stands for the port alone, as in HOST:%port%";
-    return "a host holds only letters, digits, '-', '_' and '.', with no space";
+    return "a host holds only letters, digits, '-', '_' and '.'";
 }
 
 static enum tfs_code append_host(struct tfs_address *address, struct tfs_slice host,
@@ -181,8 +181,8 @@ static enum tfs_code parse(struct tfs_slice text, struct tfs_address *out, struc
 {
     out->key_len = 0;
     out->port = TFS_PORT_NONE;
-    if (contains(text, ','))
-        return malformed(err, "it holds a comma; give each address by itself");
+    if (contains(text, ',') || contains(text, ' '))
+        return malformed(err, "it holds a comma or a space; give each address by itself");
     if (text.len > 0 && memmem(text.ptr, text.len, "://", 3))
         return malformed(err, "the only scheme is " SCHEME ", which may be left out");
     size_t len = host_length(text);

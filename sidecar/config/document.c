@@ -105,10 +105,24 @@ static enum tfs_code substitute(struct reader *reader, struct tfs_buffer *out,
     return out->failed ? tfs_out_of_memory(err) : TFS_OK;
 }
 
-/* Adds the current scalar to `setting`. Only in a list does an empty one count. */
-static enum tfs_code add_value(struct reader *reader, struct tfs_config_setting *setting,
+/* YAML joins the lines of a list whose dashes are missing or out of line into one value. */
+static enum tfs_code check_one_line(struct reader *reader, const struct tfs_config_key *key,
+                                    struct tfs_error *err)
+{
+    if (!key->is_list || reader->event.data.scalar.style != YAML_PLAIN_SCALAR_STYLE ||
+        reader->event.start_mark.line == reader->event.end_mark.line)
+        return TFS_OK;
+    return refuse(reader, err,
+                  "%s runs over several lines; start each item of %s with '- ', all indented alike",
+                  TFS_QUOTE(scalar(reader)), key->name);
+}
+
+/* Adds the current scalar to the values of `key`. Only in a list does an empty one count. */
+static enum tfs_code add_value(struct reader *reader, const struct tfs_config_key *key,
                                bool in_list, struct tfs_error *err)
 {
+    TFS_TRY(check_one_line(reader, key, err));
+    struct tfs_config_setting *setting = &reader->document->settings[key - tfs_config_keys];
     struct tfs_arena *scratch = &reader->document->scratch;
     struct tfs_slice text = scalar(reader);
     if (strchr(text.ptr, '$')) {
@@ -130,7 +144,7 @@ static enum tfs_code add_value(struct reader *reader, struct tfs_config_setting 
 }
 
 static enum tfs_code read_list(struct reader *reader, const struct tfs_config_key *key,
-                               struct tfs_config_setting *setting, struct tfs_error *err)
+                               struct tfs_error *err)
 {
     for (;;) {
         TFS_TRY(advance(reader, err));
@@ -145,7 +159,7 @@ static enum tfs_code read_list(struct reader *reader, const struct tfs_config_ke
                           "no space after its colon",
                           key->name, TFS_QUOTE(tfs_yaml_line(reader->text, here(reader).line)),
                           at(reader, YAML_MAPPING_START_EVENT) ? "mapping" : "list");
-        TFS_TRY(add_value(reader, setting, true, err));
+        TFS_TRY(add_value(reader, key, true, err));
     }
 }
 
@@ -165,9 +179,9 @@ static enum tfs_code read_setting(struct reader *reader, const struct tfs_config
     setting->position = here(reader);
     TFS_TRY(advance(reader, err));
     if (at(reader, YAML_SCALAR_EVENT))
-        return at_null(reader) ? TFS_OK : add_value(reader, setting, false, err);
+        return at_null(reader) ? TFS_OK : add_value(reader, key, false, err);
     if (key->is_list && at(reader, YAML_SEQUENCE_START_EVENT))
-        return read_list(reader, key, setting, err);
+        return read_list(reader, key, err);
     if (key->is_list)
         return refuse(reader, err, "%s is a list; start each item's line with '- '", key->name);
     return refuse(reader, err,

@@ -39,6 +39,8 @@ static const char *likely_fix(struct tfs_slice line)
         return "indent with spaces, not tabs";
     if (holds(line, "]:") || holds(line, "[::") || holds(line, " %") || holds(line, "${"))
         return "quote this address or value";
+    if (holds(line, "{") && holds(line, "["))
+        return "inside braces, quote a value that holds '[' or '{'";
     return "check the indentation, and that each quote and bracket is closed";
 }
 

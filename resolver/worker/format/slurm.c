@@ -5,10 +5,16 @@
 #include "base/text.h"
 #include "resolver/worker/format/roster.h"
 
+/* In one name. Each is a level of recursion. */
+enum {
+    MOST_BRACKETS = 8
+};
+
 /* The part of a node's name that is expanded so far. */
 struct name {
     char text[TFS_LONGEST_HOST + 1];
     size_t len;
+    int brackets;
 };
 
 static enum tfs_code append(struct name *name, struct tfs_slice text, struct tfs_error *err)
@@ -50,7 +56,6 @@ static enum tfs_code expand_range(struct tfs_roster *roster, struct name *name,
     return TFS_OK;
 }
 
-/* Each bracket lengthens the name, so the limit on that bounds the recursion. */
 static enum tfs_code expand(struct tfs_roster *roster, struct name *name, struct tfs_slice rest,
                             struct tfs_error *err)
 {
@@ -62,10 +67,14 @@ static enum tfs_code expand(struct tfs_roster *roster, struct name *name, struct
         return tfs_fail(err, TFS_INVALID_ARGUMENT,
                         "%s lacks a ']'; inside YAML's braces, put a node list in quotes",
                         TFS_QUOTE(whole));
+    if (++name->brackets > MOST_BRACKETS)
+        return tfs_fail(err, TFS_INVALID_ARGUMENT,
+                        "a node's name has more than %d pairs of brackets", MOST_BRACKETS);
     struct tfs_slice ranges = tfs_slice_cut(&rest, ']');
     do {
         TFS_TRY(expand_range(roster, name, tfs_slice_cut(&ranges, ','), rest, err));
     } while (ranges.len > 0);
+    name->brackets--;
     return TFS_OK;
 }
 
