@@ -1,0 +1,18 @@
+/* The handlers of the device module. proto/tfsidecar/v1/devices.proto says what each does. */
+#pragma once
+
+#include "sidecar/api/call.h"
+
+void tfs_add_devices(struct tfs_call *call);
+void tfs_remove_devices(struct tfs_call *call);
+void tfs_clear_devices(struct tfs_call *call);
+
+void tfs_list_devices(struct tfs_call *call);
+void tfs_count_devices(struct tfs_call *call);
+void tfs_lookup_device(struct tfs_call *call);
+void tfs_get_host_cpu(struct tfs_call *call);
+void tfs_get_device_mapping(struct tfs_call *call);
+
+void tfs_define_virtual_device(struct tfs_call *call);
+void tfs_list_virtual_devices(struct tfs_call *call);
+void tfs_remove_virtual_device(struct tfs_call *call);
