@@ -36,6 +36,18 @@ static inline void tfs_list_append(struct tfs_list *position, struct tfs_list *l
     position->prev = link;
 }
 
+/* Moves all of `from` to the end of `to`. */
+static inline void tfs_list_splice(struct tfs_list *to, struct tfs_list *from)
+{
+    if (tfs_list_empty(from))
+        return;
+    from->next->prev = to->prev;
+    to->prev->next = from->next;
+    from->prev->next = to;
+    to->prev = from->prev;
+    tfs_list_init(from);
+}
+
 /* Harmless on a link that is zeroed or already removed. */
 static inline void tfs_list_remove(struct tfs_list *link)
 {

@@ -88,8 +88,7 @@ void tfs_api_drain(struct tfs_api *api)
         tfs_list_append(&visited, link);
         tfs_call_interrupt(TFS_CONTAINER_OF(link, struct tfs_call, link), TFS_UNAVAILABLE);
     }
-    for (struct tfs_list *link; (link = tfs_list_pop(&visited));)
-        tfs_list_append(&api->calls, link);
+    tfs_list_splice(&api->calls, &visited);
 }
 
 void tfs_api_stop(struct tfs_api *api)
