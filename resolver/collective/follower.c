@@ -17,8 +17,7 @@ size_t tfs_follower_forget(struct tfs_rendezvous *rendezvous, struct tfs_group_s
                            const struct tfs_holdings *holdings)
 {
     size_t before = rendezvous->groups.by_key.count;
-    TFS_FOR_EACH_GROUP(group, &rendezvous->groups, scope)
-    {
+    TFS_FOR_EACH_GROUP (group, &rendezvous->groups, scope) {
         if (!holdings || tfs_group_member(group, holdings->device))
             tfs_follower_evict(rendezvous, group);
     }
@@ -144,6 +143,10 @@ static enum tfs_code accept_group(struct tfs_rendezvous *rendezvous,
     if (!forward->join.request->rank_only ||
         !tfs_wire_find(reply, TFS_REPLY_RANK, TFS_WIRE_VARINT, &rank))
         return accept_members(rendezvous, forward, reply, err);
+    if (rank.value >= (uint64_t)forward->join.request->group_size)
+        return tfs_fail(err, TFS_INTERNAL,
+                        "the leader's answer for %s is wrong: the rank lies outside the group",
+                        TFS_GROUP_LABEL(forward->id));
     struct tfs_answer answer = {TFS_OK, (int32_t)rank.value, tfs_shared_new(reply)};
     if (!answer.bytes)
         return tfs_out_of_memory(err);

@@ -81,9 +81,10 @@ static bool keep_abandoned(struct tfs_rendezvous *rendezvous, struct tfs_forward
     struct tfs_forward *displaced = tfs_table_get(&forwards->abandoned_by_key, forward->key);
     if (!displaced && forwards->abandoned_by_key.count > rendezvous->settings.waiters)
         displaced = TFS_FORWARD_AT(forwards->abandoned.next);
-    if (displaced)
+    bool yields = displaced && displaced->reports_poison && !forward->reports_poison;
+    if (displaced && !yields)
         tfs_forward_free(rendezvous, displaced);
-    if (!tfs_table_put(&forwards->abandoned_by_key, forward->key, forward)) {
+    if (yields || !tfs_table_put(&forwards->abandoned_by_key, forward->key, forward)) {
         tfs_forward_free(rendezvous, forward);
         return false;
     }
@@ -235,7 +236,7 @@ void tfs_forwards_fail(struct tfs_rendezvous *rendezvous, struct tfs_group_scope
     for (size_t i = 0; i < TFS_COUNT(lists); i++) {
         TFS_LIST_FOR_EACH (link, lists[i]) {
             struct tfs_forward *forward = TFS_FORWARD_AT(link);
-            if (tfs_scope_covers(scope, forward->id) &&
+            if (!forward->reports_poison && tfs_scope_covers(scope, forward->id) &&
                 (!holdings || (tfs_slice_equal(holdings->device, forward->device) &&
                                tfs_holdings_include(holdings, forward->container))))
                 fail(rendezvous, forward, why);

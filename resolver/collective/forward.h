@@ -74,7 +74,8 @@ void tfs_forwards_suspend(struct tfs_rendezvous *rendezvous);
 void tfs_forwards_supersede(struct tfs_rendezvous *rendezvous, struct tfs_group_scope scope,
                             bool completed);
 
-/* Ends those in the scope, and among the holdings unless that is NULL. */
+/* Ends those in the scope, and among the holdings unless that is NULL. A report of poison goes
+ * on, lest the cache and the leader differ for good. */
 void tfs_forwards_fail(struct tfs_rendezvous *rendezvous, struct tfs_group_scope scope,
                        const struct tfs_holdings *holdings, const struct tfs_error *why);
 

@@ -199,8 +199,7 @@ static bool add_member(struct tfs_group *group, struct tfs_member *member)
 static void succeed_earlier_self(struct tfs_group *group, struct tfs_member *member)
 {
     struct tfs_member *earlier = tfs_table_remove(&group->earlier, member->name);
-    /* A first generation follows a reset, which forgives every incarnation. */
-    if (earlier && group->generation > 1) {
+    if (earlier && !earlier->forgiven) {
         for (size_t i = 0; i < earlier->retired_count; i++)
             tfs_member_retire(member, earlier->retired[i]);
         if (earlier->incarnation != member->incarnation)

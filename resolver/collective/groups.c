@@ -82,6 +82,11 @@ void tfs_groups_remember(struct tfs_groups *groups, struct tfs_group *group)
         return;
     }
     tfs_instances_free(&group->instances);
+    size_t cursor = 0;
+    for (struct tfs_member *member; (member = tfs_table_next(&group->earlier, &cursor));)
+        member->forgiven = true;
+    for (size_t i = 0; i < group->count; i++)
+        group->members[i]->forgiven = true;
     tfs_list_append(&groups->past, &group->link);
     groups->past_weight += weight_of(group);
     while (groups->past_weight > MOST_PAST_WEIGHT) {

@@ -227,8 +227,8 @@ size_t tfs_leader_reset(struct tfs_rendezvous *rendezvous, struct tfs_group_scop
                         const struct tfs_error *why)
 {
     size_t before = rendezvous->groups.by_key.count;
-    TFS_FOR_EACH_GROUP(group, &rendezvous->groups, scope)
-    reset_group(rendezvous, group, why);
+    TFS_FOR_EACH_GROUP (group, &rendezvous->groups, scope)
+        reset_group(rendezvous, group, why);
     rendezvous->host->publish(rendezvous, &(struct tfs_group_event){scope});
     return before - rendezvous->groups.by_key.count;
 }
@@ -237,8 +237,7 @@ size_t tfs_leader_clear(struct tfs_rendezvous *rendezvous, struct tfs_group_scop
                         const struct tfs_holdings *holdings, const struct tfs_error *why)
 {
     size_t before = rendezvous->groups.by_key.count;
-    TFS_FOR_EACH_GROUP(group, &rendezvous->groups, scope)
-    {
+    TFS_FOR_EACH_GROUP (group, &rendezvous->groups, scope) {
         const struct tfs_member *member = tfs_group_member(group, holdings->device);
         if (!member)
             continue;

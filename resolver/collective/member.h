@@ -13,7 +13,8 @@ struct tfs_member {
     struct tfs_slice task; /* The front of the name. */
     struct tfs_device_name parts;
     int32_t rank;
-    uint32_t retired_count;
+    uint8_t retired_count;
+    bool forgiven; /* Its group was reset, so nothing about it counts against its successor. */
     uint64_t incarnation;
     uint64_t arrived;
     struct tfs_slice attributes;

@@ -236,8 +236,8 @@ void tfs_handle_list_groups(struct tfs_call *call)
         allocate(&report, rendezvous->groups.by_key.count, sizeof *groups);
     size_t count = 0;
     if (groups) {
-        TFS_FOR_EACH_GROUP(group, &rendezvous->groups, tfs_scope_of_job(request->job))
-        groups[count++] = group;
+        TFS_FOR_EACH_GROUP (group, &rendezvous->groups, tfs_scope_of_job(request->job))
+            groups[count++] = group;
         qsort(groups, count, sizeof *groups, compare_for_listing);
     }
     Tfsidecar__V1__ListGroupsResponse response = TFSIDECAR__V1__LIST_GROUPS_RESPONSE__INIT;

@@ -126,7 +126,8 @@ static void go_on_to_instance(struct wait *wait, struct tfs_answer answer)
     struct tfs_group *group = tfs_groups_find(&rendezvous->groups, tfs_group_id_of(wait->claim));
     struct tfs_error err;
     if (group && group->reply == answer.bytes &&
-        tfs_remote_devices_record(&rendezvous->remote, NULL, group, &err) != TFS_OK) {
+        tfs_remote_devices_record(&rendezvous->remote, tfs_devices_registry(api), group, &err) !=
+            TFS_OK) {
         tfs_call_fail(wait->call, &err);
         return;
     }
