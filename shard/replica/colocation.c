@@ -38,12 +38,10 @@ static bool find_neighbour(const struct tfs_copier *copier, const struct tfs_nod
                   : tfs_slice_equal(target->device, device);
 }
 
-struct tfs_slice tfs_colocation_of_copy(const struct tfs_copier *copier,
-                                        const struct tfs_node *node, size_t copy,
-                                        struct tfs_slice colocation, struct tfs_buffer *scratch)
+void tfs_colocation_write(const struct tfs_copier *copier, const struct tfs_node *node, size_t copy,
+                          struct tfs_slice colocation, struct tfs_buffer *value)
 {
-    scratch->len = 0;
-    size_t mark = tfs_write_begin(scratch, TFS_ATTR_LIST);
+    size_t mark = tfs_write_begin(value, TFS_ATTR_LIST);
     struct tfs_slice list = tfs_wire_find_bytes(colocation, TFS_ATTR_LIST), entry;
     for (const struct tfs_node *target; next_entry(&copier->graph, &list, &entry, &target);) {
         size_t neighbour = 0;
@@ -51,12 +49,12 @@ struct tfs_slice tfs_colocation_of_copy(const struct tfs_copier *copier,
             continue;
         struct tfs_slice suffix =
             target ? tfs_copies_of(copier, target)->suffixes[neighbour] : TFS_LITERAL("");
-        tfs_write_header(scratch, TFS_ATTR_STRING, entry.len + suffix.len);
-        tfs_buffer_append(scratch, entry);
-        tfs_buffer_append(scratch, suffix);
+        tfs_write_header(value, TFS_ATTR_STRING, entry.len + suffix.len);
+        tfs_buffer_append(value, entry);
+        tfs_buffer_append(value, suffix);
     }
-    if (scratch->len == mark && !scratch->failed)
-        return (struct tfs_slice){0};
-    tfs_write_end(scratch, mark);
-    return tfs_attr_of_buffer(scratch);
+    if (value->len == mark)
+        value->len = 0;
+    else
+        tfs_write_end(value, mark);
 }

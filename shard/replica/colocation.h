@@ -7,8 +7,8 @@
  * device. */
 size_t tfs_colocation_count_placed(const struct tfs_copier *copier, struct tfs_slice colocation);
 
-/* The value for one copy of `node`, kept in `scratch`. Each name becomes that of the copy on the
- * same device, and is dropped if there is none. With no name left, the result is zeroed. */
-struct tfs_slice tfs_colocation_of_copy(const struct tfs_copier *copier,
-                                        const struct tfs_node *node, size_t copy,
-                                        struct tfs_slice colocation, struct tfs_buffer *scratch);
+/* Writes the value for one copy of `node` to the empty buffer `value`. Each name becomes that of
+ * the copy on the same device, or is dropped if there is none. With no name left, it stays empty.
+ */
+void tfs_colocation_write(const struct tfs_copier *copier, const struct tfs_node *node, size_t copy,
+                          struct tfs_slice colocation, struct tfs_buffer *value);

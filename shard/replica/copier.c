@@ -2,7 +2,6 @@
 
 #include <ctype.h>
 #include <inttypes.h>
-#include <stdio.h>
 
 #include "proto/writer.h"
 
@@ -35,14 +34,14 @@ static const struct tfs_node *rival_of(const struct tfs_graph *graph, struct tfs
 }
 
 /* Numbers the names that are taken, as in NAME/R0_1. */
-static bool rename_copies(struct tfs_copier *copier, const struct tfs_node *node)
+static bool rename_copies(struct tfs_copier *copier, const struct tfs_node *node,
+                          struct tfs_buffer *name)
 {
     struct tfs_copies *copies = tfs_copies_of(copier, node);
     struct tfs_slice *suffixes = TFS_NEW(copier->graph.arena, struct tfs_slice, copies->count);
     if (!suffixes)
         return false;
     for (size_t copy = 0; copy < copies->count; copy++) {
-        struct tfs_buffer *name = &copier->text;
         name->len = 0;
         tfs_buffer_append(name, node->name);
         tfs_buffer_append(name, copies->suffixes[copy]);
@@ -77,10 +76,11 @@ enum tfs_code tfs_copier_name(struct tfs_copier *copier, struct tfs_error *err)
         return tfs_out_of_memory(err);
     for (size_t i = 0; i < graph->node_count; i++)
         copier->copies[i].suffixes = copier->copies[i].count > 1 ? usual : &none;
+    struct tfs_buffer scratch = {.arena = graph->arena};
     for (size_t i = 0; i < graph->node_count; i++) {
         const struct tfs_node *rival = rival_of(graph, graph->nodes[i].name);
         if (rival && tfs_copies_of(copier, rival)->suffixes == usual &&
-            !rename_copies(copier, rival))
+            !rename_copies(copier, rival, &scratch))
             return tfs_out_of_memory(err);
     }
     return TFS_OK;
@@ -114,69 +114,4 @@ enum tfs_code tfs_copier_check_size(const struct tfs_copier *copier, struct tfs_
                         " (limits.graph_bytes); use fewer members",
                         copier->bytes, limits->bytes);
     return TFS_OK;
-}
-
-void tfs_copier_keep(struct tfs_copier *copier, struct tfs_slice input)
-{
-    struct tfs_slice *inputs =
-        tfs_arena_grow(copier->graph.arena, copier->inputs, copier->input_count,
-                       &copier->input_capacity, sizeof input);
-    if (!inputs) {
-        copier->text.failed = true;
-        return;
-    }
-    copier->inputs = inputs;
-    inputs[copier->input_count++] = input;
-}
-
-/* Lasts until the next copy is begun: a buffer that grows in an arena leaves its old bytes. */
-static struct tfs_slice spell(struct tfs_copier *copier, const struct tfs_node *node, size_t copy,
-                              int32_t port)
-{
-    enum {
-        PORT_ROOM = sizeof ":2147483647"
-    };
-    struct tfs_slice suffix = tfs_copies_of(copier, node)->suffixes[copy];
-    char *start = tfs_buffer_reserve(&copier->text, node->name.len + suffix.len + PORT_ROOM);
-    if (!start)
-        return node->name;
-    char *end = start;
-    if (port == TFS_CONTROL_PORT)
-        *end++ = '^';
-    end = mempcpy(mempcpy(end, node->name.ptr, node->name.len), suffix.ptr, suffix.len);
-    if (port > 0)
-        end += snprintf(end, PORT_ROOM, ":%d", port);
-    copier->text.len += (size_t)(end - start);
-    return (struct tfs_slice){start, (size_t)(end - start)};
-}
-
-void tfs_copier_read(struct tfs_copier *copier, const struct tfs_node *source, size_t copy,
-                     int32_t port)
-{
-    tfs_copier_keep(copier, spell(copier, source, copy, port));
-}
-
-void tfs_copier_read_all(struct tfs_copier *copier, const struct tfs_node *source, int32_t port)
-{
-    for (size_t copy = 0; copy < tfs_copies_of(copier, source)->count; copy++)
-        tfs_copier_read(copier, source, copy, port);
-}
-
-void tfs_copier_add(struct tfs_copier *copier, size_t first_input, struct tfs_draft *draft)
-{
-    if (copier->text.failed)
-        return;
-    draft->input_count = copier->input_count - first_input;
-    draft->inputs = draft->input_count ? copier->inputs + first_input : NULL;
-    tfs_editor_add(&copier->editor, draft);
-    copier->input_count = first_input;
-}
-
-void tfs_copier_add_copy(struct tfs_copier *copier, const struct tfs_node *node, size_t copy,
-                         struct tfs_draft *draft)
-{
-    draft->name = spell(copier, node, copy, 0);
-    draft->device = tfs_copy_device(copier, node, copy);
-    tfs_copier_add(copier, 0, draft);
-    copier->text.len = 0;
 }

@@ -5,6 +5,7 @@
 #include "shard/graph/editor.h"
 #include "shard/replica/placement.h"
 #include "shard/replica/replica.h"
+#include "shard/replica/stencil.h"
 
 struct tfs_replica_rules {
     bool nests; /* Whether a member may be a virtual device. */
@@ -26,19 +27,14 @@ struct tfs_copier {
     const struct tfs_replica_rules *rules;
     struct tfs_graph graph;
     struct tfs_editor editor;
-    struct tfs_copies *copies; /* By node id. */
+    struct tfs_stencil stencil; /* Writes to the editor. */
+    struct tfs_copies *copies;  /* By node id. */
     size_t longest_suffix;
     void *notes; /* From `check` to `write`. */
 
     /* The most that the result holds. A product of counts cannot overflow a double. */
     double nodes;
     double bytes;
-
-    /* The node being written. */
-    struct tfs_slice *inputs;
-    size_t input_count;
-    size_t input_capacity;
-    struct tfs_buffer text;
 };
 
 static inline struct tfs_copies *tfs_copies_of(const struct tfs_copier *copier,
@@ -54,7 +50,11 @@ static inline struct tfs_slice tfs_copy_device(const struct tfs_copier *copier,
     return placement ? placement->devices[copy] : node->device;
 }
 
-/* Before writing. */
+static inline struct tfs_copy_name tfs_copy_name(const struct tfs_copier *copier,
+                                                 const struct tfs_node *node, size_t copy)
+{
+    return (struct tfs_copy_name){node->name, tfs_copies_of(copier, node)->suffixes[copy]};
+}
 
 /* Gives each node's copies names that nothing else has: NAME/R0, NAME/R1 and so on. */
 enum tfs_code tfs_copier_name(struct tfs_copier *copier, struct tfs_error *err);
@@ -80,17 +80,23 @@ size_t tfs_copier_input_size(const struct tfs_copier *copier, const struct tfs_n
 /* TFS_RESOURCE_EXHAUSTED if what is expected so far passes a limit. */
 enum tfs_code tfs_copier_check_size(const struct tfs_copier *copier, struct tfs_error *err);
 
-/* Writing. Running out of memory spoils the editor, so there is nothing to check. */
+/* Each adds inputs to the node being written: one as it is spelled, one from a copy of `source`, or
+ * one from every copy. */
 
-/* Each adds an input to the node being written: as spelled, from one copy, or from every copy. */
-void tfs_copier_keep(struct tfs_copier *copier, struct tfs_slice input);
-void tfs_copier_read(struct tfs_copier *copier, const struct tfs_node *source, size_t copy,
-                     int32_t port);
-void tfs_copier_read_all(struct tfs_copier *copier, const struct tfs_node *source, int32_t port);
+static inline void tfs_copier_keep(struct tfs_copier *copier, struct tfs_slice input)
+{
+    tfs_stencil_input(&copier->stencil, (struct tfs_copy_name){input}, 0);
+}
 
-/* Adds `draft`, which takes the inputs from position `first_input` on. */
-void tfs_copier_add(struct tfs_copier *copier, size_t first_input, struct tfs_draft *draft);
+static inline void tfs_copier_read(struct tfs_copier *copier, const struct tfs_node *source,
+                                   size_t copy, int32_t port)
+{
+    tfs_stencil_input(&copier->stencil, tfs_copy_name(copier, source, copy), port);
+}
 
-/* Adds `draft` with the name and device of one copy of `node`. It takes all the inputs. */
-void tfs_copier_add_copy(struct tfs_copier *copier, const struct tfs_node *node, size_t copy,
-                         struct tfs_draft *draft);
+static inline void tfs_copier_read_all(struct tfs_copier *copier, const struct tfs_node *source,
+                                       int32_t port)
+{
+    for (size_t copy = 0; copy < tfs_copies_of(copier, source)->count; copy++)
+        tfs_copier_read(copier, source, copy, port);
+}

@@ -8,7 +8,8 @@
 #include "shard/replica/tensor.h"
 
 enum {
-    PLAIN_NODE_BYTES = 48 /* An Identity or a NoOp, but for its name, inputs, device and type. */
+    PLAIN_NODE_BYTES = 48, /* An Identity or a NoOp, but for its name, inputs, device and type. */
+    FRAME_BYTES = 32,      /* What giving a copy its own frame adds. */
 };
 
 struct notes {
@@ -16,8 +17,7 @@ struct notes {
     /* With Switch, components may take different branches, and a NoOp over all would be dead
      * whenever one of them is. Within a device, each copy then waits only for its own component. */
     bool branches;
-    struct tfs_buffer colocation;
-    struct tfs_buffer frame;
+    struct tfs_buffer value; /* Of the attribute being written. */
 };
 
 static bool has_branches(const struct tfs_copier *copier)
@@ -30,6 +30,12 @@ static bool has_branches(const struct tfs_copier *copier)
             return true;
     }
     return false;
+}
+
+static bool enters_loop(const struct tfs_copier *copier, const struct tfs_node *node)
+{
+    return tfs_copies_of(copier, node)->count > 1 &&
+           (tfs_slice_is(node->op, "Enter") || tfs_slice_is(node->op, "RefEnter"));
 }
 
 static bool waits_for_all(const struct tfs_copier *copier, const struct tfs_node *node,
@@ -85,8 +91,9 @@ static void measure(struct tfs_copier *copier, const struct tfs_node *node)
         return;
     tfs_copies_of(copier, node)->rewritten = true;
 
-    new_names += tfs_attr_find(node, "frame_name").ptr != NULL;
     size_t len = node->raw.len - node->device.len + new_names * (copier->longest_suffix + 3);
+    if (enters_loop(copier, node))
+        len += FRAME_BYTES;
     bool is_identity = role == TFS_ROLE_PACK || role == TFS_ROLE_UNPACK;
     tfs_copier_expect_copies(copier, node, is_identity ? identity_size(copier, node) : len);
 }
@@ -116,8 +123,7 @@ static enum tfs_code check(struct tfs_copier *copier, struct tfs_error *err)
     bool *awaited = TFS_NEW(graph->arena, bool, graph->node_count);
     if (!notes || !awaited)
         return tfs_out_of_memory(err);
-    *notes = (struct notes){
-        awaited, has_branches(copier), {.arena = graph->arena}, {.arena = graph->arena}};
+    *notes = (struct notes){awaited, has_branches(copier), {.arena = graph->arena}};
     for (size_t i = 0; i < graph->node_count; i++) {
         TFS_TRY(tfs_parallel_check(copier, &graph->nodes[i], err));
         measure(copier, &graph->nodes[i]);
@@ -151,63 +157,65 @@ static void write_controls(struct tfs_copier *copier, const struct tfs_node *nod
 
 static void write_identities(struct tfs_copier *copier, const struct tfs_node *node, bool packs)
 {
+    struct tfs_stencil *stencil = &copier->stencil;
     const struct tfs_placement *placement = tfs_copies_of(copier, node)->placement;
-    const struct tfs_draft_attr attrs[] = {{TFS_LITERAL("T"), tfs_attr_find(node, "T")}};
-    struct tfs_buffer wait = {.arena = copier->graph.arena};
-    if (!packs && waits_for_all(copier, node, node->inputs[0].node)) {
-        tfs_buffer_append(&wait, TFS_LITERAL("^"));
-        tfs_buffer_append(&wait, node->inputs[0].node->name);
-        copier->text.failed |= wait.failed;
-    }
+    const struct tfs_node *source = node->inputs[0].node;
+    struct tfs_slice type = tfs_attr_find(node, "T");
     for (size_t copy = 0; copy < placement->width; copy++) {
         size_t member = packs ? tfs_placement_member_of(placement, copy) : 0;
         read_tensor(copier, &node->inputs[member], copy - placement->members[member].first_copy);
-        if (wait.len > 0)
-            tfs_copier_keep(copier, tfs_buffer_slice(&wait));
+        if (!packs && waits_for_all(copier, node, source))
+            tfs_stencil_input(stencil, (struct tfs_copy_name){source->name}, TFS_CONTROL_PORT);
         write_controls(copier, node, copy);
-        tfs_copier_add_copy(copier, node, copy,
-                            &(struct tfs_draft){.op = TFS_LITERAL("Identity"), TFS_ATTRS(attrs)});
+        tfs_stencil_attr(stencil, "T", type);
+        tfs_stencil_write_new(stencil, 0, tfs_copy_name(copier, node, copy),
+                              TFS_LITERAL("Identity"), placement->devices[copy]);
     }
 }
 
 /* Each component runs a loop of its own, and TensorFlow tells loops apart by their frames. */
-static struct tfs_slice frame_of_copy(struct tfs_slice frame, size_t copy,
-                                      struct tfs_buffer *scratch)
+static void write_frame(struct tfs_slice frame, size_t copy, struct tfs_buffer *value)
 {
-    scratch->len = 0;
-    size_t mark = tfs_write_begin(scratch, TFS_ATTR_STRING);
-    tfs_buffer_append(scratch, frame);
-    tfs_buffer_printf(scratch, "/R%zu", copy);
-    tfs_write_end(scratch, mark);
-    return tfs_attr_of_buffer(scratch);
+    size_t mark = tfs_write_begin(value, TFS_ATTR_STRING);
+    tfs_buffer_append(value, frame);
+    tfs_buffer_printf(value, "/R%zu", copy);
+    tfs_write_end(value, mark);
 }
 
-static void write_ops(struct tfs_copier *copier, const struct tfs_node *node, bool broadcasts)
+/* Adds the attribute unless its value is empty, and empties that for the next. */
+static void add_attr(struct tfs_stencil *stencil, const char *name, struct tfs_buffer *value)
 {
+    if (value->len > 0)
+        tfs_stencil_attr(stencil, name, tfs_buffer_slice(value));
+    stencil->out->failed |= value->failed;
+    value->len = 0;
+}
+
+static void write_ops(struct tfs_copier *copier, const struct tfs_node *node, struct tfs_slice op)
+{
+    struct tfs_stencil *stencil = &copier->stencil;
     struct notes *notes = copier->notes;
     size_t count = tfs_copies_of(copier, node)->count;
+    bool has_frame = enters_loop(copier, node);
     struct tfs_slice colocation = tfs_attr_find(node, "_class");
-    bool enters_loop = tfs_slice_is(node->op, "Enter") || tfs_slice_is(node->op, "RefEnter");
-    struct tfs_slice frame =
-        enters_loop && count > 1 ? tfs_attr_string(node, "frame_name") : TFS_LITERAL("");
+    struct tfs_slice frame = tfs_attr_string(node, "frame_name");
+    tfs_stencil_cut(stencil, node,
+                    (const char *[]){"_class", has_frame ? "frame_name" : NULL, NULL});
 
     for (size_t copy = 0; copy < count; copy++) {
         for (size_t i = 0; i < node->data_count; i++)
             read_tensor(copier, &node->inputs[i], copy);
         write_controls(copier, node, copy);
-
-        struct tfs_draft_attr attrs[2];
-        struct tfs_draft draft = {node, .attrs = attrs};
-        if (broadcasts)
-            draft.op = TFS_LITERAL("Identity");
-        if (colocation.ptr)
-            attrs[draft.attr_count++] = (struct tfs_draft_attr){
-                TFS_LITERAL("_class"),
-                tfs_colocation_of_copy(copier, node, copy, colocation, &notes->colocation)};
-        if (frame.len > 0)
-            attrs[draft.attr_count++] = (struct tfs_draft_attr){
-                TFS_LITERAL("frame_name"), frame_of_copy(frame, copy, &notes->frame)};
-        tfs_copier_add_copy(copier, node, copy, &draft);
+        if (colocation.ptr) {
+            tfs_colocation_write(copier, node, copy, colocation, &notes->value);
+            add_attr(stencil, "_class", &notes->value);
+        }
+        if (has_frame) {
+            write_frame(frame, copy, &notes->value);
+            add_attr(stencil, "frame_name", &notes->value);
+        }
+        tfs_stencil_write_copy(stencil, tfs_copy_name(copier, node, copy), op,
+                               tfs_copy_device(copier, node, copy));
     }
 }
 
@@ -218,14 +226,12 @@ static void write_copies(struct tfs_copier *copier, const struct tfs_node *node)
     if (role == TFS_ROLE_PACK || role == TFS_ROLE_UNPACK)
         write_identities(copier, node, role == TFS_ROLE_PACK);
     else
-        write_ops(copier, node, role == TFS_ROLE_BROADCAST);
+        write_ops(copier, node, role == TFS_ROLE_BROADCAST ? TFS_LITERAL("Identity") : node->op);
 
     if (notes->awaited[tfs_node_id(&copier->graph, node)]) {
-        struct tfs_draft join = {.name = node->name,
-                                 .op = TFS_LITERAL("NoOp"),
-                                 .device = tfs_copy_device(copier, node, 0)};
         tfs_copier_read_all(copier, node, TFS_CONTROL_PORT);
-        tfs_copier_add(copier, 0, &join);
+        tfs_stencil_write_new(&copier->stencil, 0, (struct tfs_copy_name){node->name},
+                              TFS_LITERAL("NoOp"), tfs_copy_device(copier, node, 0));
     }
 }
 

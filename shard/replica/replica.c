@@ -71,9 +71,10 @@ static enum tfs_code new_copier(struct tfs_slice graph, const struct tfs_replica
     struct tfs_copier *copier = *out = TFS_NEW(arena, struct tfs_copier, 1);
     if (!copier)
         return tfs_out_of_memory(err);
-    *copier = (struct tfs_copier){options->rules, .bytes = (double)graph.len, .text.arena = arena};
+    *copier = (struct tfs_copier){options->rules, .bytes = (double)graph.len};
     TFS_TRY(tfs_graph_index(graph, options->limits, arena, &copier->graph, err));
     TFS_TRY(tfs_editor_init(&copier->editor, &copier->graph, err));
+    tfs_stencil_init(&copier->stencil, &copier->editor.added.rope);
     copier->copies = TFS_NEW(arena, struct tfs_copies, copier->graph.node_count);
     return copier->copies ? TFS_OK : tfs_out_of_memory(err);
 }
@@ -111,7 +112,5 @@ enum tfs_code tfs_replica_build(const struct tfs_replica_plan *plan, struct tfs_
         tfs_editor_remove(&copier->editor, &copier->graph.nodes[i]);
         copier->rules->write(copier, &copier->graph.nodes[i]);
     }
-    if (copier->text.failed)
-        return tfs_out_of_memory(err);
     return tfs_editor_finish(&copier->editor, out, err);
 }

@@ -1,5 +1,4 @@
 /* The rules for composite devices. */
-#include "proto/writer.h"
 #include "shard/replica/copier.h"
 
 enum {
@@ -140,41 +139,24 @@ static enum tfs_code check(struct tfs_copier *copier, struct tfs_error *err)
     return TFS_OK;
 }
 
-/* Room for the value of an integer attribute, so that writing one allocates nothing. */
-struct number {
-    char bytes[16];
-};
-
-static struct tfs_slice attr_of(struct number *room, size_t number)
-{
-    struct tfs_buffer value = {room->bytes, .capacity = sizeof room->bytes};
-    tfs_write_varint(&value, TFS_ATTR_INT, number);
-    return tfs_buffer_slice(&value);
-}
-
 /* Stacks every copy of an arg on `device`, and returns the name of the new node. */
 static struct tfs_slice write_pack(struct tfs_copier *copier, const struct tfs_input *input,
                                    struct tfs_slice device)
 {
+    struct tfs_stencil *stencil = &copier->stencil;
     struct tfs_buffer wanted = {.arena = copier->graph.arena};
     tfs_buffer_append(&wanted, input->node->name);
     tfs_buffer_append(&wanted, TFS_LITERAL("/Packed"));
-    copier->text.failed |= wanted.failed;
+    stencil->out->failed |= wanted.failed;
+    struct tfs_slice name = tfs_editor_name(&copier->editor, tfs_buffer_slice(&wanted));
 
-    struct number count, axis;
-    const struct tfs_draft_attr attrs[] = {
-        {TFS_LITERAL("N"), attr_of(&count, tfs_copies_of(copier, input->node)->count)},
-        {TFS_LITERAL("T"), use_of(copier, input->node)->type},
-        {TFS_LITERAL("axis"), attr_of(&axis, 0)},
-    };
-    struct tfs_draft pack = {.name = tfs_editor_name(&copier->editor, tfs_buffer_slice(&wanted)),
-                             .op = TFS_LITERAL("Pack"),
-                             .device = device,
-                             TFS_ATTRS(attrs)};
-    size_t first_input = copier->input_count;
+    size_t mark = stencil->fields.len;
     tfs_copier_read_all(copier, input->node, input->port);
-    tfs_copier_add(copier, first_input, &pack);
-    return pack.name;
+    tfs_stencil_int_attr(stencil, "N", tfs_copies_of(copier, input->node)->count);
+    tfs_stencil_attr(stencil, "T", use_of(copier, input->node)->type);
+    tfs_stencil_int_attr(stencil, "axis", 0);
+    tfs_stencil_write_new(stencil, mark, (struct tfs_copy_name){name}, TFS_LITERAL("Pack"), device);
+    return name;
 }
 
 static void write_input(struct tfs_copier *copier, const struct tfs_node *reader, size_t copy,
@@ -205,17 +187,16 @@ static void write_copies(struct tfs_copier *copier, const struct tfs_node *node)
     const struct tfs_copies *copies = tfs_copies_of(copier, node);
     const struct arg_use *use = use_of(copier, node);
     bool numbered = copies->placement && is_arg(node);
+    tfs_stencil_cut(&copier->stencil, node, (const char *[]){numbered ? "sub_index" : NULL, NULL});
     for (size_t copy = 0; copy < copies->count; copy++) {
         if (use->read && !use->all_read && !use->read[copy])
             continue;
         for (size_t i = 0; i < node->input_count; i++)
             write_input(copier, node, copy, &node->inputs[i]);
-        struct number room;
-        struct tfs_draft_attr sub_index = {TFS_LITERAL("sub_index")};
         if (numbered)
-            sub_index.value = attr_of(&room, copy);
-        tfs_copier_add_copy(copier, node, copy,
-                            &(struct tfs_draft){node, .attrs = &sub_index, .attr_count = numbered});
+            tfs_stencil_int_attr(&copier->stencil, "sub_index", copy);
+        tfs_stencil_write_copy(&copier->stencil, tfs_copy_name(copier, node, copy), node->op,
+                               tfs_copy_device(copier, node, copy));
     }
 }
 
