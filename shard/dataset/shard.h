@@ -5,6 +5,8 @@
 #include "shard/dataset/policy.h"
 #include "shard/graph/graph.h"
 
+struct tfs_plan; /* shard/dataset/plan.h */
+
 struct tfs_shard_options {
     enum tfs_policy policy;
     enum tfs_mode mode;
@@ -24,10 +26,11 @@ struct tfs_shard_options {
 /* Everything in it lives in the arena or borrows from the input. */
 struct tfs_shard_result {
     struct tfs_rope graph;
-    enum tfs_policy applied;     /* Never file_or_data. */
-    bool exact;                  /* Each record goes to exactly one worker. */
-    bool repeatable;             /* Only ever set if the options asked for it. */
-    const struct tfs_plan *plan; /* See shard/dataset/plan.h. */
+    enum tfs_policy applied; /* Never file_or_data. */
+    bool exact;              /* Each record goes to exactly one worker. */
+    bool repeatable;         /* Only ever set if the options asked for it. */
+    uint64_t digest;         /* Of the input, if there is a warning or a refusal; otherwise 0. */
+    const struct tfs_plan *plan; /* Also set on a refusal, if it came from the plan. */
 };
 
 /* A graph that is damaged, or a count or index out of range, is TFS_INVALID_ARGUMENT. A policy
@@ -35,6 +38,10 @@ struct tfs_shard_result {
 enum tfs_code tfs_shard(struct tfs_slice graph, const struct tfs_shard_options *options,
                         struct tfs_arena *arena, struct tfs_shard_result *out,
                         struct tfs_error *err);
+
+/* The first half of that: the plan alone. A plan that refuses is no failure here. */
+enum tfs_code tfs_shard_plan(struct tfs_slice graph, const struct tfs_shard_options *options,
+                             struct tfs_arena *arena, struct tfs_plan **out, struct tfs_error *err);
 
 /* The same in every process for the same graph, planner and options, `skip` and `limits` aside. */
 uint64_t tfs_shard_fingerprint(struct tfs_slice graph, const struct tfs_shard_options *options);

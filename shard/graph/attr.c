@@ -51,12 +51,6 @@ struct tfs_slice tfs_attr_string(const struct tfs_node *node, const char *name)
     return tfs_wire_find_bytes(tfs_attr_find(node, name), TFS_ATTR_STRING);
 }
 
-struct tfs_slice tfs_attr_function(const struct tfs_node *node, const char *name)
-{
-    struct tfs_slice function = tfs_wire_find_bytes(tfs_attr_find(node, name), TFS_ATTR_FUNCTION);
-    return tfs_wire_find_bytes(function, FUNCTION_NAME);
-}
-
 bool tfs_callees_next(struct tfs_callees *callees, struct tfs_slice *name)
 {
     struct tfs_field field;

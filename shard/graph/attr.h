@@ -30,9 +30,8 @@ struct tfs_slice tfs_attr_find(const struct tfs_node *node, const char *name);
 /* An int, a bool or a type; `absent` if the node has no such attribute. */
 int64_t tfs_attr_number(const struct tfs_node *node, const char *name, int64_t absent);
 
-/* A string, and the name of a function; empty if the node has no such attribute. */
+/* Empty if the node has no such attribute. */
 struct tfs_slice tfs_attr_string(const struct tfs_node *node, const char *name);
-struct tfs_slice tfs_attr_function(const struct tfs_node *node, const char *name);
 
 /* Walks the names of all functions that a node's attributes hold, alone or in lists. */
 struct tfs_callees {

@@ -21,6 +21,12 @@ enum tfs_code tfs_editor_init(struct tfs_editor *editor, const struct tfs_graph 
 
 struct tfs_slice tfs_editor_name(struct tfs_editor *editor, struct tfs_slice wanted)
 {
+    return tfs_editor_name_in(editor, editor->graph, wanted);
+}
+
+struct tfs_slice tfs_editor_name_in(struct tfs_editor *editor, const struct tfs_graph *scope,
+                                    struct tfs_slice wanted)
+{
     struct tfs_arena *arena = editor->graph->arena;
     size_t *suffix = NULL; /* Kept with `wanted`, so that asking again does not start over. */
     for (struct tfs_slice name = wanted; name.len > 0;) {
@@ -28,7 +34,7 @@ struct tfs_slice tfs_editor_name(struct tfs_editor *editor, struct tfs_slice wan
         size_t *held = fresh ? tfs_table_add(&editor->names, name, fresh) : NULL;
         if (!held)
             break;
-        if (held == fresh && !tfs_graph_find(editor->graph, name))
+        if (held == fresh && !tfs_graph_find(scope, name))
             return name;
         suffix = suffix ? suffix : held;
         struct tfs_buffer next = {.arena = arena};
@@ -36,7 +42,7 @@ struct tfs_slice tfs_editor_name(struct tfs_editor *editor, struct tfs_slice wan
         tfs_buffer_printf(&next, "_%zu", ++*suffix);
         name = next.failed ? TFS_LITERAL("") : tfs_buffer_slice(&next);
     }
-    editor->added.rope.failed = true;
+    tfs_editor_spoil(editor);
     return wanted;
 }
 
@@ -74,7 +80,7 @@ static struct tfs_function_edit *edit_of(struct tfs_editor *editor,
     if (!editor->bodies)
         editor->bodies = TFS_NEW(graph->arena, struct tfs_function_edit, graph->library->count);
     if (!editor->bodies) {
-        editor->added.rope.failed = true;
+        tfs_editor_spoil(editor);
         return NULL;
     }
     struct tfs_function_edit *edit = &editor->bodies[function - graph->library->functions];

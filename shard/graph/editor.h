@@ -23,6 +23,16 @@ enum tfs_code tfs_editor_init(struct tfs_editor *editor, const struct tfs_graph 
  * with "_1", "_2" and so on. It may be `wanted` itself, which must live as long as the editor. */
 struct tfs_slice tfs_editor_name(struct tfs_editor *editor, struct tfs_slice wanted);
 
+/* The same, for a node of `scope`: the editor's graph, or the body of one of its functions. */
+struct tfs_slice tfs_editor_name_in(struct tfs_editor *editor, const struct tfs_graph *scope,
+                                    struct tfs_slice wanted);
+
+/* For a caller that runs out of memory while it prepares an edit. */
+static inline void tfs_editor_spoil(struct tfs_editor *editor)
+{
+    editor->added.rope.failed = true;
+}
+
 /* New nodes follow the last of the old ones, in the order of these calls. */
 void tfs_editor_add(struct tfs_editor *editor, const struct tfs_draft *draft);
 void tfs_editor_remove(struct tfs_editor *editor, const struct tfs_node *node);

@@ -8,6 +8,8 @@ enum {
     TFS_FUNCTION_SIGNATURE = 1,
     TFS_FUNCTION_NODE = 3,
     TFS_FUNCTION_RETURN = 4,
+    TFS_SIGNATURE_INPUT = 2,
+    TFS_SIGNATURE_OUTPUT = 3,
 };
 
 struct tfs_function {

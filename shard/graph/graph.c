@@ -76,11 +76,12 @@ static enum tfs_code index_names(struct tfs_graph *graph, struct tfs_error *err)
     return TFS_OK;
 }
 
-/* Reads "name", "name:port" or "^name". `node` is NULL if the graph has no such node. */
-static struct tfs_input parse_input(const struct tfs_graph *graph, struct tfs_slice text)
+struct tfs_input tfs_graph_input(const struct tfs_graph *graph, struct tfs_slice text)
 {
     struct tfs_slice name = text;
     int64_t port = tfs_slice_consume(&name, "^") ? TFS_CONTROL_PORT : 0;
+    if (graph->function)
+        name = tfs_slice_cut(&name, ':');
     size_t end = name.len;
     while (end > 0 && isdigit((unsigned char)name.ptr[end - 1]))
         end--;
@@ -101,7 +102,7 @@ static enum tfs_code link_inputs(const struct tfs_graph *graph, struct tfs_node 
     for (uint32_t count = 0; count < node->input_count && tfs_wire_take(&in, &field);) {
         if (!tfs_field_is(&field, TFS_NODE_INPUT, TFS_WIRE_LEN))
             continue;
-        struct tfs_input input = parse_input(graph, field.payload);
+        struct tfs_input input = tfs_graph_input(graph, field.payload);
         if (!input.node)
             return tfs_fail(err, TFS_INVALID_ARGUMENT,
                             "node %s has the input %s, but the graph has no such node",
@@ -111,6 +112,16 @@ static enum tfs_code link_inputs(const struct tfs_graph *graph, struct tfs_node 
                             "node %s has the data input %s after a control input; those go last",
                             TFS_QUOTE(node->name), TFS_QUOTE(input.text));
         node->inputs[count++] = input;
+    }
+    return TFS_OK;
+}
+
+enum tfs_code tfs_graph_link(struct tfs_graph *graph, struct tfs_error *err)
+{
+    TFS_TRY(index_names(graph, err));
+    for (size_t i = 0; i < graph->node_count; i++) {
+        if (graph->nodes[i].input_count > 0)
+            TFS_TRY(link_inputs(graph, &graph->nodes[i], err));
     }
     return TFS_OK;
 }
@@ -127,12 +138,7 @@ enum tfs_code tfs_graph_index(struct tfs_slice bytes, struct tfs_graph_limits li
                         bytes.len, (unsigned long long)limits.bytes);
     if (read_nodes(out, err) != TFS_OK)
         return name_the_format(bytes, err);
-    TFS_TRY(index_names(out, err));
-    for (size_t i = 0; i < out->node_count; i++) {
-        if (out->nodes[i].input_count > 0)
-            TFS_TRY(link_inputs(out, &out->nodes[i], err));
-    }
-    return TFS_OK;
+    return tfs_graph_link(out, err);
 }
 
 const struct tfs_node *tfs_graph_find(const struct tfs_graph *graph, struct tfs_slice name)

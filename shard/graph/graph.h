@@ -27,7 +27,8 @@ struct tfs_graph {
     struct tfs_node *nodes; /* In the order of the bytes. */
     size_t node_count;
     struct tfs_table by_name;
-    struct tfs_library *library; /* NULL until shard/graph/function.h is first asked. */
+    struct tfs_library *library;         /* NULL until shard/graph/function.h is first asked. */
+    const struct tfs_function *function; /* Set if this is the body of one. */
 };
 
 /* Reads every node and resolves every input. Fails with TFS_INVALID_ARGUMENT for bytes that are
@@ -36,6 +37,13 @@ struct tfs_graph {
 enum tfs_code tfs_graph_index(struct tfs_slice bytes, struct tfs_graph_limits limits,
                               struct tfs_arena *arena, struct tfs_graph *out,
                               struct tfs_error *err);
+
+/* The second half of indexing, for nodes that are read already: their names, then their inputs. */
+enum tfs_code tfs_graph_link(struct tfs_graph *graph, struct tfs_error *err);
+
+/* Reads "name", "name:port" or "^name". The result's `node` is NULL if there is no such node.
+ * In a function, where outputs go by name, every data input has port 0. */
+struct tfs_input tfs_graph_input(const struct tfs_graph *graph, struct tfs_slice text);
 
 /* NULL if no node has that name. */
 const struct tfs_node *tfs_graph_find(const struct tfs_graph *graph, struct tfs_slice name);

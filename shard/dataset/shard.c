@@ -1,0 +1,75 @@
+#include "shard/dataset/shard.h"
+
+#include <endian.h>
+#include <xxhash.h>
+
+#include "shard/dataset/rewrite.h"
+
+static enum tfs_code check_options(const struct tfs_shard_options *options, struct tfs_error *err)
+{
+    if (options->workers < 1 || options->workers > INT32_MAX)
+        return tfs_fail(err, TFS_INVALID_ARGUMENT,
+                        "the number of workers is %lld; it must be from 1 to %d",
+                        (long long)options->workers, INT32_MAX);
+    if (options->index < 0 || options->index >= options->workers)
+        return tfs_fail(err, TFS_INVALID_ARGUMENT,
+                        "index %lld is out of range; with %lld workers it must be from 0 to %lld",
+                        (long long)options->index, (long long)options->workers,
+                        (long long)options->workers - 1);
+    return TFS_OK;
+}
+
+enum tfs_code tfs_shard_plan(struct tfs_slice bytes, const struct tfs_shard_options *options,
+                             struct tfs_arena *arena, struct tfs_plan **out, struct tfs_error *err)
+{
+    TFS_TRY(check_options(options, err));
+    struct tfs_graph *graph = tfs_arena_alloc(arena, sizeof *graph);
+    struct tfs_pipeline *pipeline = tfs_arena_alloc(arena, sizeof *pipeline);
+    if (!graph || !pipeline)
+        return tfs_out_of_memory(err);
+    TFS_TRY(tfs_graph_index(bytes, options->limits, arena, graph, err));
+    TFS_TRY(tfs_pipeline_analyze(graph, options->mode == TFS_MODE_FAST, pipeline, err));
+    return tfs_plan_make(pipeline, options, out, err);
+}
+
+static enum tfs_code plan_and_apply(struct tfs_slice graph, const struct tfs_shard_options *options,
+                                    struct tfs_arena *arena, struct tfs_shard_result *out,
+                                    struct tfs_error *err)
+{
+    struct tfs_plan *plan;
+    TFS_TRY(tfs_shard_plan(graph, options, arena, &plan, err));
+    out->plan = plan;
+    out->applied = plan->applied;
+    out->exact = plan->exact;
+    out->repeatable = plan->repeatable;
+    const struct tfs_finding *refusal = tfs_plan_find(plan, TFS_OUTCOME_REFUSED);
+    return refusal ? tfs_finding_refuse(refusal, err) : tfs_plan_apply(plan, &out->graph, err);
+}
+
+enum tfs_code tfs_shard(struct tfs_slice graph, const struct tfs_shard_options *options,
+                        struct tfs_arena *arena, struct tfs_shard_result *out,
+                        struct tfs_error *err)
+{
+    *out = (struct tfs_shard_result){.graph = {.arena = arena}};
+    enum tfs_code code = plan_and_apply(graph, options, arena, out, err);
+    bool notable = code != TFS_OK;
+    for (size_t i = 0; !notable && i < out->plan->finding_count; i++)
+        notable = tfs_finding_warns(&out->plan->findings[i]);
+    if (notable && graph.len <= options->limits.bytes)
+        out->digest = XXH3_64bits(graph.ptr, graph.len);
+    return code;
+}
+
+uint64_t tfs_shard_fingerprint(struct tfs_slice graph, const struct tfs_shard_options *options)
+{
+    const uint64_t settings[] = {
+        htole64(TFS_PLANNER_VERSION),
+        htole64(options->policy),
+        htole64(options->mode),
+        htole64((uint64_t)options->workers),
+        htole64((uint64_t)options->index),
+        htole64((uint64_t)options->seed),
+        htole64(options->repeatable),
+    };
+    return XXH3_64bits_withSeed(graph.ptr, graph.len, XXH3_64bits(settings, sizeof settings));
+}

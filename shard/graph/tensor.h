@@ -1,0 +1,59 @@
+/* The values of Const nodes, and shapes. Whatever is damaged reads as unknown. */
+#pragma once
+
+#include "base/rope.h"
+#include "shard/graph/attr.h"
+
+enum tfs_dtype {
+    TFS_DT_INT32 = 3,
+    TFS_DT_STRING = 7,
+    TFS_DT_INT64 = 9,
+    TFS_DT_BOOL = 10,
+    TFS_DT_RESOURCE = 20,
+    TFS_DT_VARIANT = 21,
+};
+
+/* Each is -1 where the shape does not say. */
+struct tfs_shape {
+    int64_t rank;
+    int64_t rows; /* The first dimension; -1 for a scalar too. */
+    int64_t elements;
+};
+
+struct tfs_shape tfs_shape_read(struct tfs_slice shape);
+
+/* A TensorShapeProto like `shape`, with another first dimension. */
+void tfs_shape_write_rows(struct tfs_buffer *out, struct tfs_slice shape, int64_t rows);
+
+struct tfs_tensor {
+    struct tfs_slice bytes; /* The TensorProto. */
+    uint64_t dtype;
+    struct tfs_slice shape;
+    struct tfs_slice content; /* Empty if the values are in a typed field. */
+};
+
+/* Each is false unless `node`, which may be NULL, is a Const of that kind. Integers and booleans
+ * may sit in a typed field or in tensor_content, and must have exactly one element. */
+bool tfs_const_tensor(const struct tfs_node *node, struct tfs_tensor *out);
+bool tfs_const_int(const struct tfs_node *node, int64_t *out);
+bool tfs_const_string(const struct tfs_node *node, struct tfs_slice *out);
+
+/* The attribute "value" of a new scalar Const. See attr.h for what happens out of memory. */
+struct tfs_slice tfs_value_of_int(struct tfs_arena *arena, enum tfs_dtype dtype, int64_t number);
+struct tfs_slice tfs_value_of_string(struct tfs_arena *arena, struct tfs_slice text);
+
+/* One hand of a round-robin deal: runs of `block` rows go to `hands` takers in turn. */
+struct tfs_deal {
+    int64_t hands;
+    int64_t hand;
+    int64_t block;
+};
+
+/* How many of `rows` rows the hand gets. */
+int64_t tfs_deal_size(struct tfs_deal deal, int64_t rows);
+
+/* Whether the rows of a tensor can be told apart in its bytes. */
+bool tfs_tensor_can_deal(const struct tfs_tensor *tensor);
+
+/* Appends the attribute "value" for a tensor of only the hand's rows. Long rows are borrowed. */
+void tfs_tensor_deal(const struct tfs_tensor *tensor, struct tfs_deal deal, struct tfs_rope *out);
