@@ -7,14 +7,14 @@
 #include "shard/graph/graph.h"
 
 enum {
-    SHORTEST_BORROWED = 256, /* Longer runs, such as tensors, are never copied. */
-    LARGEST_CHUNK = 256 * 1024,
+    SHORTEST_BORROWED = 512, /* What is longer, such as a tensor, is not repeated in memory. */
+    LARGEST_CHUNK = 16 * 1024 * 1024,
     LONGEST_HEADER = 11,
 };
 
 void tfs_stencil_init(struct tfs_stencil *stencil, struct tfs_rope *out)
 {
-    *stencil = (struct tfs_stencil){out, .shared.arena = out->arena, .fields.arena = out->arena};
+    *stencil = (struct tfs_stencil){out, .runs.arena = out->arena, .fields.arena = out->arena};
 }
 
 static bool is_shared(const struct tfs_field *field, const char *const *dropped)
@@ -31,13 +31,14 @@ static bool is_shared(const struct tfs_field *field, const char *const *dropped)
 void tfs_stencil_cut(struct tfs_stencil *stencil, const struct tfs_node *node,
                      const char *const *dropped)
 {
-    stencil->shared.count = stencil->shared.len = 0;
+    stencil->runs.count = stencil->runs.len = 0;
     struct tfs_slice in = node->bytes;
     for (struct tfs_field field; tfs_wire_take(&in, &field);) {
         if (is_shared(&field, dropped))
-            tfs_rope_borrow(&stencil->shared, field.raw);
+            tfs_rope_borrow(&stencil->runs, field.raw);
     }
-    stencil->out->failed |= stencil->shared.failed;
+    if (!tfs_rope_flatten(&stencil->runs, stencil->out->arena, &stencil->shared))
+        stencil->out->failed = true;
 }
 
 /* These write to room that is there already, and return the new end. Every tag takes one byte. */
@@ -113,42 +114,38 @@ static char *extend(struct tfs_stencil *stencil, size_t len)
     return start;
 }
 
-/* Writes a node up to where its last `more` bytes go. */
-static void write_head(struct tfs_stencil *stencil, size_t mark, struct tfs_copy_name name,
-                       struct tfs_slice op, struct tfs_slice device, size_t more)
+static void write_node(struct tfs_stencil *stencil, size_t mark, struct tfs_copy_name name,
+                       struct tfs_slice op, struct tfs_slice device, struct tfs_slice shared)
 {
     struct tfs_slice fields = tfs_slice_tail(tfs_buffer_slice(&stencil->fields), mark);
     size_t name_len = name.stem.len + name.suffix.len;
     size_t len = tfs_len_field_size(TFS_NODE_NAME, name_len) +
                  tfs_len_field_size(TFS_NODE_OP, op.len) + fields.len +
-                 (device.len ? tfs_len_field_size(TFS_NODE_DEVICE, device.len) : 0) + more;
+                 (device.len ? tfs_len_field_size(TFS_NODE_DEVICE, device.len) : 0) + shared.len;
+    size_t borrowed = shared.len < SHORTEST_BORROWED ? 0 : shared.len;
     stencil->fields.len = mark;
-    char *at = extend(stencil, tfs_len_field_size(TFS_GRAPH_NODE, len) - more);
+    char *at = extend(stencil, tfs_len_field_size(TFS_GRAPH_NODE, len) - borrowed);
     if (!at)
         return;
     at = put_header(at, TFS_GRAPH_NODE, len);
     at = put(put(put_header(at, TFS_NODE_NAME, name_len), name.stem), name.suffix);
     at = put(put(put_header(at, TFS_NODE_OP, op.len), op), fields);
     if (device.len)
-        put(put_header(at, TFS_NODE_DEVICE, device.len), device);
+        at = put(put_header(at, TFS_NODE_DEVICE, device.len), device);
+    if (borrowed)
+        tfs_rope_borrow(stencil->out, shared);
+    else
+        put(at, shared);
 }
 
 void tfs_stencil_write_copy(struct tfs_stencil *stencil, struct tfs_copy_name name,
                             struct tfs_slice op, struct tfs_slice device)
 {
-    write_head(stencil, 0, name, op, device, stencil->shared.len);
-    for (size_t i = 0; i < stencil->shared.count; i++) {
-        struct tfs_slice run = stencil->shared.pieces[i];
-        char *at = run.len < SHORTEST_BORROWED ? extend(stencil, run.len) : NULL;
-        if (at)
-            put(at, run);
-        else
-            tfs_rope_borrow(stencil->out, run);
-    }
+    write_node(stencil, 0, name, op, device, stencil->shared);
 }
 
 void tfs_stencil_write_new(struct tfs_stencil *stencil, size_t mark, struct tfs_copy_name name,
                            struct tfs_slice op, struct tfs_slice device)
 {
-    write_head(stencil, mark, name, op, device, 0);
+    write_node(stencil, mark, name, op, device, TFS_LITERAL(""));
 }

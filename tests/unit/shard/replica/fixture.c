@@ -49,11 +49,11 @@ void add_node(struct fixture *f, struct node node)
     struct tfs_buffer *out = &f->graph;
     size_t mark = tfs_write_begin(out, TFS_GRAPH_NODE);
     tfs_write_bytes(out, TFS_NODE_NAME, tfs_slice_of(node.name));
-    tfs_write_varint(out, UNKNOWN_FIELD, 1);
     tfs_write_bytes(out, TFS_NODE_OP, tfs_slice_of(node.op));
     for (struct tfs_slice rest = tfs_slice_of(node.inputs); rest.len > 0;)
         tfs_write_bytes(out, TFS_NODE_INPUT, tfs_slice_cut(&rest, ' '));
     tfs_write_bytes(out, TFS_NODE_DEVICE, tfs_slice_of(node.device));
+    tfs_write_varint(out, UNKNOWN_FIELD, 1);
     add_number(out, "T", TFS_ATTR_TYPE, 1);
     if (node.num_replicas)
         add_number(out, "num_replicas", TFS_ATTR_INT, node.num_replicas);

@@ -95,6 +95,29 @@ static void memory_follows_the_nodes_times_the_members(void **state)
     }
 }
 
+static void a_large_attribute_is_not_repeated_in_memory(void **state)
+{
+    (void)state;
+    enum {
+        SIZE = 100000,
+        WIDTH = 64
+    };
+    struct fixture f;
+    start_fixture(&f, &tfs_replicate);
+    define_wide_device(&f, "v", WIDTH);
+    add_node(&f, (struct node){"large", "Const", "v", .colocation = TEXT(&f, "%*s", SIZE, "")});
+    struct tfs_rope result = {.arena = &f.arena};
+    f.arena.limit = f.arena.used + SIZE;
+    assert_ok(
+        tfs_replica_plan(tfs_buffer_slice(&f.graph), &f.options, &f.arena, &f.result.plan, &f.err),
+        &f.err);
+    assert_ok(tfs_replica_build(&f.result.plan, &result, &f.err), &f.err);
+    assert_true(result.len > (size_t)SIZE * WIDTH);
+    f.arena.limit = 0;
+    assert_sound(&f);
+    tfs_arena_free(&f.arena);
+}
+
 static void a_wide_pack_is_planned_at_its_real_size(void **state)
 {
     (void)state;
@@ -221,6 +244,7 @@ int main(void)
         cmocka_unit_test(random_graphs_keep_the_invariants),
         cmocka_unit_test(any_allocation_may_fail),
         cmocka_unit_test(memory_follows_the_nodes_times_the_members),
+        cmocka_unit_test(a_large_attribute_is_not_repeated_in_memory),
         cmocka_unit_test(a_wide_pack_is_planned_at_its_real_size),
         cmocka_unit_test(the_limit_on_nodes_is_exact),
         cmocka_unit_test(a_huge_result_is_refused_in_little_memory),
