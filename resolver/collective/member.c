@@ -17,7 +17,10 @@ enum {
 struct tfs_member *tfs_member_new(struct tfs_slice name, struct tfs_slice attributes,
                                   struct tfs_slice container, uint64_t arrived)
 {
-    struct tfs_member *member = malloc(sizeof *member + name.len + attributes.len + container.len);
+    /* The attributes hold the name already, unless they spell it another way. */
+    const char *within = memmem(attributes.ptr, attributes.len, name.ptr, name.len);
+    struct tfs_member *member =
+        malloc(sizeof *member + attributes.len + container.len + (within ? 0 : name.len));
     if (!member)
         return NULL;
     struct tfs_field incarnation = {0};
@@ -25,9 +28,11 @@ struct tfs_member *tfs_member_new(struct tfs_slice name, struct tfs_slice attrib
     *member = (struct tfs_member){.rank = -1, .incarnation = incarnation.value, .arrived = arrived};
 
     char *room = member->bytes;
-    member->name = tfs_slice_place(&room, name);
     member->attributes = tfs_slice_place(&room, attributes);
     member->container = tfs_slice_place(&room, container);
+    member->name =
+        within ? (struct tfs_slice){member->attributes.ptr + (within - attributes.ptr), name.len}
+               : tfs_slice_place(&room, name);
     tfs_device_name_parse(member->name, &member->parts);
     const char *device_part = memrchr(member->name.ptr, '/', name.len);
     member->task = tfs_slice_head(member->name, (size_t)(device_part - member->name.ptr));

@@ -22,8 +22,8 @@ struct wait {
     struct tfs_slice attributes;
     const Tfsidecar__V1__CompleteInstanceRequest *claim;
     bool rank_only;
-    bool interrupted;
-    struct tfs_answer joined; /* Of a combined call, between its steps. */
+    enum tfs_code interruption; /* TFS_OK unless the call was interrupted. */
+    struct tfs_answer joined;   /* Of a combined call, between its steps. */
 };
 
 static bool is_joining(const struct wait *wait)
@@ -50,8 +50,7 @@ static void interrupt(struct tfs_call *call, enum tfs_code code)
     struct wait *wait = call->context;
     struct tfs_error why;
     explain_interruption(code, &why);
-    call->code = code;
-    wait->interrupted = true;
+    wait->interruption = code;
     tfs_rendezvous_cancel(tfs_collectives_enter(call->api), &wait->waiter, &why);
     tfs_collectives_leave(call->api);
 }
@@ -61,9 +60,9 @@ static void ask(struct wait *wait)
     struct tfs_api *api = wait->call->api;
     struct tfs_rendezvous *rendezvous = tfs_collectives_enter(api);
     wait->waiter = (struct tfs_waiter){.deadline = wait->deadline};
-    if (wait->interrupted) {
+    if (wait->interruption != TFS_OK) {
         struct tfs_error why;
-        explain_interruption(wait->call->code, &why);
+        explain_interruption(wait->interruption, &why);
         tfs_waiters_fail(&rendezvous->waiters, &wait->waiter, &why);
     } else if (is_joining(wait)) {
         tfs_rendezvous_join(rendezvous, wait->join, wait->attributes, &wait->waiter);
@@ -73,7 +72,7 @@ static void ask(struct wait *wait)
     tfs_collectives_leave(api);
 }
 
-/* The call, and the wait in its arena, may be gone once it is answered. */
+/* Frees `reply`. */
 static void reply_with(struct tfs_call *call, struct tfs_buffer *reply)
 {
     struct tfs_error err;
@@ -119,41 +118,49 @@ static void reply_to_claim(const struct wait *wait, struct tfs_answer answer)
     reply_with(wait->call, &reply);
 }
 
-static void go_on_to_instance(struct wait *wait, struct tfs_answer answer)
+/* Between the steps of a combined call. A group that has changed since is not looked at. */
+static enum tfs_code record_devices(const struct wait *wait, struct tfs_answer joined,
+                                    struct tfs_error *err)
 {
     struct tfs_api *api = wait->call->api;
     struct tfs_rendezvous *rendezvous = &api->collectives->rendezvous;
     struct tfs_group *group = tfs_groups_find(&rendezvous->groups, tfs_group_id_of(wait->claim));
-    struct tfs_error err;
-    if (group && group->reply == answer.bytes &&
-        tfs_remote_devices_record(&rendezvous->remote, tfs_devices_registry(api), group, &err) !=
-            TFS_OK) {
-        tfs_call_fail(wait->call, &err);
-        return;
-    }
-    wait->joined = answer;
-    tfs_shared_retain(answer.bytes);
-    ask(wait);
+    if (!group || group->reply != joined.bytes)
+        return TFS_OK;
+    return tfs_remote_devices_record(&rendezvous->remote, tfs_devices_registry(api), group, err);
 }
 
-static void deliver(struct wait *wait)
+/* False if the call has been answered, and true if it has a step to take. */
+static bool advance(struct wait *wait, struct tfs_answer answer)
 {
-    struct tfs_answer answer = wait->waiter.answer;
-    struct tfs_shared *finished_with = answer.ask_again ? NULL : wait->joined.bytes;
-    if (answer.ask_again) {
-        ask(wait);
-    } else if (answer.code != TFS_OK) {
-        struct tfs_error err;
+    struct tfs_error err;
+    if (answer.ask_again)
+        return true;
+    if (answer.code != TFS_OK) {
         wait->call->api->collectives->timeouts += answer.code == TFS_DEADLINE_EXCEEDED;
         tfs_call_finish(wait->call, tfs_answer_to_error(&answer, &err), NULL, &err);
     } else if (!is_joining(wait)) {
         reply_to_claim(wait, answer);
-    } else if (wait->claim) {
-        go_on_to_instance(wait, answer);
-    } else {
+    } else if (!wait->claim) {
         reply_to_join(wait, answer);
+    } else if (record_devices(wait, answer, &err) != TFS_OK) {
+        tfs_call_fail(wait->call, &err);
+    } else {
+        wait->joined = answer;
+        tfs_shared_retain(answer.bytes);
+        return true;
     }
-    tfs_shared_release(finished_with);
+    return false;
+}
+
+static void deliver(struct wait *wait)
+{
+    /* The wait lives in the call, which may be gone once it is answered. */
+    struct tfs_answer answer = wait->waiter.answer, joined = wait->joined;
+    if (advance(wait, answer))
+        ask(wait);
+    else
+        tfs_shared_release(joined.bytes);
     tfs_shared_release(answer.bytes);
 }
 
@@ -169,10 +176,8 @@ void tfs_collectives_deliver(struct tfs_collective_api *collectives)
 
 static enum tfs_code check_job(const struct tfs_call *call, const char *job, struct tfs_error *err)
 {
-    if (!*job)
-        return TFS_OK;
     /* Those methods may be open to callers with no credential. */
-    if (call->operation->flags & TFS_OP_TENSORFLOW)
+    if (*job && call->operation->flags & TFS_OP_TENSORFLOW)
         return tfs_fail(err, TFS_INVALID_ARGUMENT,
                         "TensorFlow's methods take no job; call tfsidecar.v1.Sidecar instead");
     return TFS_OK;
@@ -184,9 +189,11 @@ static enum tfs_code begin(struct tfs_call *call, struct wait model, struct tfs_
 {
     struct tfs_collective_api *collectives = call->api->collectives;
     TFS_TRY(check_job(call, model.join ? model.join->job : model.claim->job, err));
+    if (!tfs_encoded_field(encoded_join, TFS_JOIN_ATTRIBUTES_FIELD, &call->arena,
+                           &model.attributes))
+        return tfs_out_of_memory(err);
     struct wait *wait = tfs_arena_alloc(&call->arena, sizeof *wait);
-    if (!wait || !tfs_encoded_field(encoded_join, TFS_JOIN_ATTRIBUTES_FIELD, &call->arena,
-                                    &model.attributes))
+    if (!wait)
         return tfs_out_of_memory(err);
     *wait = model;
     wait->call = call;
