@@ -5,6 +5,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/huge_pages.h"
+
 /* Blocks start small because each parked call holds an arena, and grow with use. */
 enum {
     ALIGNMENT = 8,
@@ -26,7 +28,7 @@ struct tfs_arena_block {
 
 static char *add_block(struct tfs_arena *arena, size_t size)
 {
-    struct tfs_arena_block *block = malloc(sizeof *block + size);
+    struct tfs_arena_block *block = tfs_prefer_huge_pages(malloc(sizeof *block + size));
     if (!block)
         return NULL;
     block->next = arena->blocks;

@@ -1,33 +1,20 @@
 #include "base/buffer.h"
 
-#include <malloc.h>
 #include <stdarg.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/mman.h>
-#include <unistd.h>
+
+#include "base/huge_pages.h"
 
 enum {
-    SMALLEST_CAPACITY = 64,
-    HUGE_CAPACITY = 32 << 20 /* From here on, malloc always maps memory afresh. */
+    SMALLEST_CAPACITY = 64
 };
-
-/* Filling a large graph's memory page by page costs more than reading the graph. The advice covers
- * the whole mapping, because realloc cannot move one that is split. */
-static char *prefer_huge_pages(char *data, size_t capacity)
-{
-    if (data && capacity >= HUGE_CAPACITY) {
-        size_t offset = (uintptr_t)data % (size_t)getpagesize();
-        madvise(data - offset, offset + malloc_usable_size(data), MADV_HUGEPAGE);
-    }
-    return data;
-}
 
 static char *resized(const struct tfs_buffer *buffer, size_t capacity)
 {
     if (!buffer->arena)
-        return prefer_huge_pages(realloc(buffer->data, capacity), capacity);
+        return tfs_prefer_huge_pages(realloc(buffer->data, capacity));
     char *data = tfs_arena_alloc(buffer->arena, capacity);
     if (data && buffer->data)
         memcpy(data, buffer->data, buffer->len);

@@ -2,15 +2,22 @@
 
 #include <stdlib.h>
 
+struct tfs_shared *tfs_shared_reserve(size_t len, char **bytes)
+{
+    struct tfs_shared *shared = malloc(sizeof *shared + len);
+    if (shared) {
+        *bytes = (char *)(shared + 1);
+        *shared = (struct tfs_shared){.references = 1, .bytes = {*bytes, len}};
+    }
+    return shared;
+}
+
 struct tfs_shared *tfs_shared_new(struct tfs_slice bytes)
 {
-    struct tfs_shared *shared = malloc(sizeof *shared + bytes.len);
-    if (!shared)
-        return NULL;
-    char *copy = (char *)(shared + 1);
-    if (bytes.len > 0)
-        memcpy(copy, bytes.ptr, bytes.len);
-    *shared = (struct tfs_shared){.references = 1, .bytes = {copy, bytes.len}};
+    char *room;
+    struct tfs_shared *shared = tfs_shared_reserve(bytes.len, &room);
+    if (shared)
+        tfs_slice_place(&room, bytes);
     return shared;
 }
 

@@ -13,6 +13,9 @@ struct tfs_shared {
 /* A copy of `bytes` with one reference, or NULL. */
 struct tfs_shared *tfs_shared_new(struct tfs_slice bytes);
 
+/* The same for `len` bytes that the caller writes at `*bytes` before sharing them. */
+struct tfs_shared *tfs_shared_reserve(size_t len, char **bytes);
+
 struct tfs_shared *tfs_shared_retain(struct tfs_shared *shared);
 
 /* Accepts NULL. */
