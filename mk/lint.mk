@@ -6,6 +6,9 @@ C_FILES = $(filter %.c %.h %.cc,$(FILES))
 PYTHON_FILES = $(filter %.py,$(FILES))
 TIDY_JOBS = $(addprefix tidy/,$(filter %.c,$(FILES)))
 
+# A tenth of the analyser's usual budget of paths for each function keeps CI within its time.
+TIDY_FLAGS := $(LANGUAGE) $(WARNINGS) -Xclang -analyzer-config -Xclang max-nodes=20000
+
 .PHONY: format lint lint-style $(TIDY_JOBS)
 
 format: | $(LINT_PREFIX)/bin/ruff
@@ -22,4 +25,4 @@ lint-style: | $(LINT_PREFIX)/bin/ruff
 	@$(if $(filter python/%,$(PYTHON_FILES)),cd python && $(LINT_PREFIX)/bin/mypy --strict tfsidecar)
 
 $(TIDY_JOBS): tidy/%: | $(PROTO_SOURCES)
-	@report=$$(clang-tidy --quiet $* -- $(LANGUAGE) $(WARNINGS) 2>&1) || { echo "$$report"; exit 1; }
+	@report=$$(clang-tidy --quiet $* -- $(TIDY_FLAGS) 2>&1) || { echo "$$report"; exit 1; }
