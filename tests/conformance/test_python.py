@@ -18,6 +18,8 @@ Dataset = tf.data.Dataset
 WORKERS = ["a:%port%", "b:%port%", "c:%port%"]
 PATIENCE = 600  # Seconds for a process that has to import TensorFlow.
 
+pytestmark = pytest.mark.filterwarnings("ignore::tfsidecar.ShardWarning")
+
 
 @pytest.fixture(scope="module")
 def sidecar():
@@ -45,7 +47,7 @@ def test_registered_workers_read_each_record_once(sidecar, tmp_path):
     files = Dataset.list_files(str(tmp_path / "*.tfrecord"))
     dataset = tf.data.TFRecordDataset(files).map(tf.strings.to_number)
     plan = tfsidecar.explain(dataset, sidecar=sidecar)
-    assert (plan.exact, plan.policy) == (True, "file") and "TFRecord" in str(plan)
+    assert (plan.exact, plan.policy) == (True, "file") and "exactly one worker" in str(plan)
 
     addresses = [sidecar.register(f"{host}:5051").address for host in "cab"]
     shares = [tfsidecar.shard(dataset, address=address, sidecar=sidecar) for address in addresses]
@@ -59,6 +61,14 @@ def test_each_epoch_is_exact_and_shuffled_anew(split, mode):
     epochs = [read(*shares) for _ in range(3)]
     assert all(sorted(epoch) == [*range(60)] for epoch in epochs)
     assert len({tuple(epoch) for epoch in epochs}) == 3
+
+
+def test_a_peek_by_one_worker_is_harmless_only_if_the_shuffle_comes_after(split):
+    shuffled_first = split(Dataset.range(60).shuffle(60), mode="safe")
+    shuffled_after = [share.shuffle(20) for share in split(Dataset.range(60))]
+    for shares, exact in (shuffled_first, False), (shuffled_after, True):
+        next(iter(shares[0]))
+        assert (sorted(read(*shares)) == [*range(60)]) == exact
 
 
 def test_a_share_does_not_read_the_originals_cache(split, tmp_path):
@@ -168,7 +178,7 @@ keras.utils.set_random_seed(1)
 x = np.linspace(-1, 1, 96, dtype="float32").reshape(-1, 1)
 dataset = tf.data.Dataset.from_tensor_slices((x, 3 * x + 1)).shuffle(96).batch(4)
 model = keras.Sequential([keras.Input([1]), keras.layers.Dense(1)])
-model.compile(keras.optimizers.SGD(0.1), "mse")
+model.compile(keras.optimizers.SGD(0.3), "mse")
 history = model.fit(tfsidecar.shard(dataset), epochs=2, shuffle=False, verbose=0)
 print(json.dumps([tfsidecar.__file__, int(model.optimizer.iterations), history.history["loss"]]))
 """

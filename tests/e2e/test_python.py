@@ -63,9 +63,8 @@ def test_graphs(serve):
     expected = run(
         "shard", "--policy=data", "--workers=3", "--index=2", path, "-o", "-", text=False
     )
-    with pytest.warns(tfsidecar.ShardWarning):
-        sidecar.shard_graph(path.read_bytes(), policy="data", mode="tensorflow")
-    assert sidecar.shard_graph(path.read_bytes(), policy="data") == expected.stdout
+    with pytest.warns(tfsidecar.ShardWarning, match="shuffle"):
+        assert sidecar.shard_graph(path.read_bytes(), policy="data") == expected.stdout
     assert sidecar.explain_graph(path.read_bytes()).exact
     assert not sidecar.explain_graph(path.read_bytes(), mode="tensorflow").exact
 
