@@ -42,7 +42,6 @@ enum tfs_code tfs_durable_check(struct tfs_api *api, struct tfs_error *err);
 void tfs_durable_put_own(struct tfs_api *api, const char *kind, struct tfs_slice key,
                          struct tfs_slice value);
 void tfs_durable_delete_own(struct tfs_api *api, const char *kind, struct tfs_slice key);
-void tfs_durable_delete_own_prefix(struct tfs_api *api, const char *kind, struct tfs_slice prefix);
 
 /* Call from `start`. `recall` runs once, with what earlier lives left: at once, unless the store
  * is etcd, which must answer first. Make no change to own records before it has run. */

@@ -54,8 +54,7 @@ static enum tfs_code commit(struct tfs_own_state *own, struct tfs_error *err)
     tfs_buffer_append(&own->committing, tfs_buffer_slice(&own->changes));
     if (own->committing.failed)
         return tfs_out_of_memory(err);
-    for (struct tfs_list *link; (link = tfs_list_pop(&own->waiting));)
-        tfs_list_append(&own->waiting_on, link);
+    tfs_list_splice(&own->waiting_on, &own->waiting);
     own->dirty = false;
     own->busy = true;
     own->store->commit(own->store, tfs_buffer_slice(&own->committing));
@@ -158,11 +157,6 @@ void tfs_durable_put_own(struct tfs_api *api, const char *kind, struct tfs_slice
 void tfs_durable_delete_own(struct tfs_api *api, const char *kind, struct tfs_slice key)
 {
     record(api, kind, (struct tfs_change){.type = TFS_CHANGE_DELETE, .key = key});
-}
-
-void tfs_durable_delete_own_prefix(struct tfs_api *api, const char *kind, struct tfs_slice prefix)
-{
-    record(api, kind, (struct tfs_change){.type = TFS_CHANGE_DELETE_PREFIX, .key = prefix});
 }
 
 void tfs_durable_sync_own(struct tfs_api *api, struct tfs_durable_wait *wait)

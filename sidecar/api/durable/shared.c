@@ -10,12 +10,6 @@ enum {
     RELEASES_PER_TURN = 64
 };
 
-static void move_calls(struct tfs_list *to, struct tfs_list *from)
-{
-    for (struct tfs_list *link; (link = tfs_list_pop(from));)
-        tfs_list_append(to, link);
-}
-
 static void release_first(struct tfs_list *calls, const struct tfs_error *err)
 {
     tfs_call_release(TFS_CONTAINER_OF(tfs_list_pop(calls), struct tfs_call, link), err);
@@ -34,7 +28,7 @@ static void release_some(uv_idle_t *idle)
 static void abandon_batches(struct tfs_shared_state *state, const struct tfs_error *err)
 {
     tfs_buffer_free(&state->gathering.changes);
-    move_calls(&state->committing.held, &state->gathering.held);
+    tfs_list_splice(&state->committing.held, &state->gathering.held);
     while (!tfs_list_empty(&state->committing.held))
         release_first(&state->committing.held, err);
 }
@@ -77,7 +71,7 @@ static void step(uv_timer_t *timer)
     } else if (has_gathered(state)) {
         state->committing.changes = state->gathering.changes;
         state->gathering.changes = (struct tfs_buffer){0};
-        move_calls(&state->committing.held, &state->gathering.held);
+        tfs_list_splice(&state->committing.held, &state->gathering.held);
         state->busy = true;
         state->store->commit(state->store, tfs_buffer_slice(&state->committing.changes));
     }
@@ -132,7 +126,7 @@ static void on_committed(struct tfs_shared_state *state, const struct tfs_error 
         return;
     }
     state->commits++;
-    move_calls(&state->releasing, &state->committing.held);
+    tfs_list_splice(&state->releasing, &state->committing.held);
     uv_idle_start(&state->release, release_some);
     step(&state->next_step);
 }
@@ -201,7 +195,7 @@ bool tfs_shared_state_hold(struct tfs_call *call)
         return false;
     /* The lease may have run out since the call came in. */
     struct tfs_error err;
-    if (call->code == TFS_OK && !tfs_leader_follows(call->api) &&
+    if (call->code != TFS_UNAVAILABLE && !tfs_leader_follows(call->api) &&
         tfs_durable_check(call->api, &err) != TFS_OK) {
         tfs_call_release(call, &err);
         return true;
@@ -291,7 +285,7 @@ void tfs_shared_state_stop(struct tfs_shared_state *state)
     if (!state->store)
         return;
     tfs_error_set(&state->failure, TFS_UNAVAILABLE, "this sidecar has stopped");
-    move_calls(&state->committing.held, &state->releasing);
+    tfs_list_splice(&state->committing.held, &state->releasing);
     abandon_batches(state, &state->failure);
     uv_close((uv_handle_t *)&state->next_step, NULL);
     uv_close((uv_handle_t *)&state->release, NULL);

@@ -14,8 +14,6 @@
 #include "sidecar/system/log.h"
 #include "tfsidecar/v1/common.pb-c.h"
 
-#pragma weak tfs_device_module
-
 enum tfs_role tfs_leader_role(const struct tfs_api *api)
 {
     if (tfs_is_etcd_url(api->config->state))
@@ -144,7 +142,7 @@ static void follow(struct tfs_call *call)
 
 static bool belongs_to(const struct tfs_operation *operation, const struct tfs_module *module)
 {
-    for (size_t i = 0; module && i < module->operation_count; i++) {
+    for (size_t i = 0; i < module->operation_count; i++) {
         if (operation == &module->operations[i])
             return true;
     }
@@ -188,19 +186,29 @@ static enum tfs_code open_module(struct tfs_api *api, struct tfs_error *err)
     return TFS_OK;
 }
 
-/* A listener on every interface is reached by this host's name. */
+/* The colon and the port at the end of HOST:PORT; empty if the address is. */
+static const char *port_of(const char *address)
+{
+    const char *colon = strrchr(address, ':');
+    return colon ? colon : "";
+}
+
 static void find_own_address(const struct tfs_api *api, char *out, size_t room)
 {
     const char *bound = api->grpc_address[0] ? api->grpc_address : api->http_address;
-    struct tfs_slice port = tfs_slice_of(bound);
-    char host[256];
-    if (api->config->advertise)
-        snprintf(out, room, "%s", api->config->advertise);
-    else if ((tfs_slice_consume(&port, "0.0.0.0:") || tfs_slice_consume(&port, "[::]:")) &&
-             gethostname(host, sizeof host) == 0)
-        snprintf(out, room, "%s:%s", host, port.ptr);
-    else
-        snprintf(out, room, "%s", bound);
+    const char *advertised = api->config->advertise;
+    const char *address = advertised ? advertised : bound;
+    const char *port = port_of(address);
+    struct tfs_slice host = {address, strlen(address) - strlen(port)};
+
+    /* The relay may advertise TensorFlow's listener, which serves none of our methods. */
+    if (advertised && strcmp(port, port_of(api->tensorflow_address)) == 0)
+        port = port_of(bound);
+    char name[256];
+    bool every_interface = tfs_slice_is(host, "0.0.0.0") || tfs_slice_is(host, "[::]");
+    if (every_interface && gethostname(name, sizeof name) == 0)
+        host = tfs_slice_of(name);
+    snprintf(out, room, "%.*s%s", (int)host.len, host.ptr, port);
 }
 
 static enum tfs_code start(struct tfs_api *api, struct tfs_error *err)

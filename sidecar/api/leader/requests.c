@@ -142,8 +142,7 @@ static void sweep(uv_timer_t *timer)
         TFS_CONTAINER_OF(timer, struct tfs_leader_requests, sweep);
     struct tfs_list due;
     tfs_list_init(&due);
-    for (struct tfs_list *link; (link = tfs_list_pop(&requests->queued));)
-        tfs_list_append(&due, link);
+    tfs_list_splice(&due, &requests->queued);
     for (struct tfs_list *link; (link = tfs_list_pop(&due));)
         attend(EXCHANGE_OF(link));
     if (tfs_list_empty(&requests->queued))

@@ -15,6 +15,8 @@ Tfsidecar__V1__SharedSettings tfs_settings_of(const struct tfs_config *config)
     settings.mode = (char *)config->sharding.mode;
     settings.seed = config->sharding.seed;
     settings.planner_version = TFS_PLANNER_VERSION;
+    if (config->data_service.dispatcher)
+        settings.shard_unsharded_jobs = (char *)config->data_service.shard_unsharded_jobs;
     return settings;
 }
 
@@ -61,6 +63,10 @@ enum tfs_code tfs_settings_compare(const struct tfs_config *config,
     TFS_TRY(compare_workers(&config->worker_list, leaders, err));
     TFS_TRY(compare_text("sharding.policy", config->sharding.policy, leaders->policy, err));
     TFS_TRY(compare_text("sharding.mode", config->sharding.mode, leaders->mode, err));
+    if (config->data_service.dispatcher && leaders->shard_unsharded_jobs[0])
+        TFS_TRY(compare_text("data_service.shard_unsharded_jobs",
+                             config->data_service.shard_unsharded_jobs,
+                             leaders->shard_unsharded_jobs, err));
     if (config->sharding.seed != leaders->seed)
         return tfs_fail(err, TFS_FAILED_PRECONDITION,
                         "sharding.seed differs from the leader's: %" PRId64 " here, %" PRId64

@@ -22,13 +22,30 @@ const char *tfs_uplink_leader(const struct tfs_uplink *uplink)
     return uplink->connected ? tfs_grpc_channel_address(uplink->channel) : "";
 }
 
-#define TELL_LISTENERS(uplink, hook, ...)                                                          \
-    TFS_LIST_FOR_EACH (link, &(uplink)->listeners) {                                               \
-        struct tfs_leader_listener *listener =                                                     \
-            TFS_CONTAINER_OF(link, struct tfs_leader_listener, link);                              \
-        if (listener->hook)                                                                        \
-            listener->hook(__VA_ARGS__);                                                           \
+static struct tfs_leader_listener *listener_of(struct tfs_list *link)
+{
+    return TFS_CONTAINER_OF(link, struct tfs_leader_listener, link);
+}
+
+static void tell_link_changed(struct tfs_uplink *uplink)
+{
+    TFS_LIST_FOR_EACH (link, &uplink->listeners) {
+        struct tfs_leader_listener *listener = listener_of(link);
+        void (*hook)(struct tfs_leader_listener *) =
+            uplink->connected ? listener->connected : listener->disconnected;
+        if (hook)
+            hook(listener);
     }
+}
+
+static void tell_event(struct tfs_uplink *uplink, const Tfsidecar__V1__FeedEvent *event)
+{
+    TFS_LIST_FOR_EACH (link, &uplink->listeners) {
+        struct tfs_leader_listener *listener = listener_of(link);
+        if (listener->event)
+            listener->event(listener, event->topic, tfs_slice_of_bytes(event->body));
+    }
+}
 
 static void begin_link(struct tfs_uplink *uplink)
 {
@@ -39,7 +56,7 @@ static void begin_link(struct tfs_uplink *uplink)
     tfs_log(TFS_LOG_INFO, "following %s at %s",
             uplink->tensorflow ? "TensorFlow's own leader" : "the leader",
             TFS_QUOTE_STRING(tfs_uplink_leader(uplink)));
-    TELL_LISTENERS(uplink, connected, listener)
+    tell_link_changed(uplink);
 }
 
 /* `problem` must already say why. */
@@ -48,7 +65,7 @@ static void end_link(struct tfs_uplink *uplink)
     if (!uplink->connected)
         return;
     uplink->connected = false;
-    TELL_LISTENERS(uplink, disconnected, listener)
+    tell_link_changed(uplink);
     uplink->heard(uplink, &uplink->problem);
 }
 
@@ -175,10 +192,8 @@ static void take_news(struct tfs_uplink *uplink, Tfsidecar__V1__FollowResponse *
     uplink->tensorflow = false;
     if (!uplink->connected)
         begin_link(uplink);
-    for (size_t i = 0; i < news->n_events; i++) {
-        const Tfsidecar__V1__FeedEvent *event = news->events[i];
-        TELL_LISTENERS(uplink, event, listener, event->topic, tfs_slice_of_bytes(event->body))
-    }
+    for (size_t i = 0; i < news->n_events; i++)
+        tell_event(uplink, news->events[i]);
     uplink->heard(uplink, NULL);
     poll_leader(uplink, true);
 }

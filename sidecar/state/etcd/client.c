@@ -31,8 +31,7 @@ static void wake(uv_timer_t *timer)
     struct tfs_etcd *etcd = timer->data;
     struct tfs_list due;
     tfs_list_init(&due);
-    for (struct tfs_list *link; (link = tfs_list_pop(&etcd->resting));)
-        tfs_list_append(&due, link);
+    tfs_list_splice(&due, &etcd->resting);
     for (struct tfs_list *link; (link = tfs_list_pop(&due));)
         try_member(TFS_CONTAINER_OF(link, struct tfs_etcd_call, link));
 }

@@ -12,7 +12,8 @@
 
 enum {
     LOOKS_PER_LEASE = 10,
-    TRUSTED_PERCENT = 90, /* Of a lease: clocks run at slightly different rates. */
+    STANDBY_LOOK_MS = 200, /* A lease that is handed back frees the key at any moment. */
+    TRUSTED_PERCENT = 90,  /* Of a lease: clocks run at slightly different rates. */
     LEASES_TO_ABSTAIN = 2,
 };
 
@@ -51,7 +52,10 @@ static void on_expiry(uv_timer_t *timer)
 
 static void rest(struct tfs_election *election)
 {
-    uv_timer_start(&election->next_look, begin_round, election->lease_ms / LOOKS_PER_LEASE, 0);
+    uint64_t ms = election->lease_ms / LOOKS_PER_LEASE;
+    if (election->term == 0 && ms > STANDBY_LOOK_MS)
+        ms = STANDBY_LOOK_MS;
+    uv_timer_start(&election->next_look, begin_round, ms, 0);
 }
 
 static void end_round(struct tfs_election *election, struct tfs_slice leader,
@@ -144,10 +148,11 @@ static void look(struct tfs_election *election, bool campaign)
     Etcd__Compare vacant = tfs_etcd_created_at(election->leader_key, 0);
     Etcd__Compare *tests[] = {&vacant};
     Etcd__Txn read = {TFS_ETCD_BASE(txn), .n_success = 2, .success = operations + 2};
-    Etcd__Txn take = {
-        TFS_ETCD_BASE(txn),    .n_compare = 1, .compare = tests,          .n_success = 4,
-        .success = operations, .n_failure = 2, .failure = operations + 2,
-    };
+    Etcd__Txn take = {TFS_ETCD_BASE(txn), .n_success = 4, .success = operations};
+    take.n_compare = TFS_COUNT(tests);
+    take.compare = tests;
+    take.n_failure = read.n_success;
+    take.failure = read.success;
     tfs_etcd_call(election->etcd, &election->call, TFS_ETCD_TXN, campaign ? &take.base : &read.base,
                   on_looked);
 }

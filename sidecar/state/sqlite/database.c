@@ -2,6 +2,7 @@
 
 #include <sqlite3.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "sidecar/state/changes.h"
@@ -127,6 +128,11 @@ static void fold_log_on_close(struct tfs_database *database, bool fold)
 
 static enum tfs_code connect_file(struct tfs_database *database, struct tfs_error *err)
 {
+    /* SQLite takes a file of one byte for an empty one, and would overwrite it. */
+    struct stat file;
+    if (stat(database->path, &file) == 0 && file.st_size == 1)
+        return refuse_foreign(database, err);
+
     /* "./" keeps SQLite from taking ":memory:" or "file:x" for anything but a file's name. */
     char *name = sqlite3_mprintf("%s%s", database->path[0] == '/' ? "" : "./", database->path);
     if (!name)

@@ -1,0 +1,152 @@
+"""A real etcd cluster on loopback, and sidecars that stand for leader on it."""
+
+import base64
+import contextlib
+import json
+import os
+import signal
+import socket
+import subprocess
+import tempfile
+import urllib.request
+import uuid
+from pathlib import Path
+
+from harness.sidecar import PATIENCE, Sidecar, free_port, wait_for
+
+# Outgoing connections take their ports on 127.0.0.1, so none can take the port of a server that is
+# down. Each test process has a host of its own, for the same reason.
+HOST = f"127.1.{os.getpid() // 250 % 250}.{os.getpid() % 250 + 1}"
+_taken_ports = set()
+
+
+def lasting_address():
+    """An address for a server that will be killed and started again."""
+    while True:
+        with socket.create_server((HOST, 0)) as listener:
+            port = listener.getsockname()[1]
+        if port not in _taken_ports:
+            _taken_ports.add(port)
+            return f"{HOST}:{port}"
+
+
+def lasting_listeners():
+    return {"listen": lasting_address(), "grpc_listen": lasting_address()}
+
+
+class EtcdNode:
+    def __init__(self, directory, name, authority):
+        self.name, self._directory = name, Path(directory, name)
+        self.address, self.peer_url = lasting_address(), f"http://{lasting_address()}"
+        self.flags, self.scheme = [], "http"
+        if authority:
+            self.address, self.scheme = f"127.0.0.1:{free_port()}", "https"
+            self.flags = [
+                f"--cert-file={authority.cert}",
+                f"--key-file={authority.key}",
+                f"--trusted-ca-file={authority.ca}",
+                "--client-cert-auth",
+            ]
+
+    def start(self):
+        url = f"{self.scheme}://{self.address}"
+        command = [
+            "etcd",
+            f"--name={self.name}",
+            f"--data-dir={self._directory}",
+            f"--listen-client-urls={url}",
+            f"--advertise-client-urls={url}",
+            f"--listen-peer-urls={self.peer_url}",
+            f"--initial-advertise-peer-urls={self.peer_url}",
+            # Half of etcd's defaults, which lets it grant a lease of one second.
+            "--heartbeat-interval=50",
+            "--election-timeout=500",
+            *self.flags,
+        ]
+        self.process = subprocess.Popen(command, stderr=subprocess.DEVNULL)
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
+    def healthy(self):
+        try:
+            with urllib.request.urlopen(f"http://{self.address}/health", timeout=PATIENCE) as reply:
+                return json.load(reply)["health"] == "true"
+        except OSError:
+            return False
+
+
+class Etcd:
+    def __init__(self, size, *, flags=(), authority=None):
+        self._directory = tempfile.TemporaryDirectory()
+        self.nodes = [EtcdNode(self._directory.name, f"node{i}", authority) for i in range(size)]
+        members = ",".join(f"{node.name}={node.peer_url}" for node in self.nodes)
+        for node in self.nodes:
+            node.flags += [f"--initial-cluster={members}", *flags]
+            node.start()
+
+    def wait_healthy(self):
+        wait_for(lambda: all(node.healthy() for node in self.nodes), "etcd")
+        return self
+
+    def url(self, prefix=None):
+        """A value for `state`, by default with a prefix that nothing else uses."""
+        endpoints = ",".join(node.address for node in self.nodes)
+        return f"etcd://{endpoints}/{prefix or uuid.uuid4().hex}"
+
+    def control(self, *arguments, stdin=None):
+        command = ["etcdctl", f"--endpoints={self.nodes[0].address}", "--command-timeout=60s"]
+        return subprocess.run(
+            [*command, *arguments], input=stdin, check=True, capture_output=True
+        ).stdout
+
+    def read(self, prefix):
+        """The keys under /PREFIX/, without that, and their values."""
+        found = json.loads(self.control("get", "--prefix", f"/{prefix}/", "-w", "json"))
+        return {
+            base64.b64decode(pair["key"]).decode().split("/", 2)[2]: base64.b64decode(
+                pair.get("value", "")
+            )
+            for pair in found.get("kvs", [])
+        }
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *failure):
+        with self._directory:
+            for node in self.nodes:
+                node.kill()
+
+
+@contextlib.contextmanager
+def paused(server):
+    server.process.send_signal(signal.SIGSTOP)
+    os.waitid(os.P_PID, server.process.pid, os.WSTOPPED)
+    try:
+        yield
+    finally:
+        server.process.send_signal(signal.SIGCONT)
+
+
+def role(sidecar):
+    return sidecar.get("/v1/leader").ok().json["role"]
+
+
+def acting_leader(candidates):
+    """Waits until one of them leads."""
+    return wait_for(lambda: next((c for c in candidates if role(c) == "leader"), None), "a leader")
+
+
+@contextlib.contextmanager
+def replicated(etcd, count, **config):
+    """`count` candidates for leader, and a follower that lists them all."""
+    with contextlib.ExitStack() as stack:
+        state = etcd.url()
+        candidates = [
+            stack.enter_context(Sidecar(state=state, **lasting_listeners(), **config))
+            for _ in range(count)
+        ]
+        follower = stack.enter_context(Sidecar(leader=[c.grpc for c in candidates], **config))
+        yield candidates, follower.wait_ready()
