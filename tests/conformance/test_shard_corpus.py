@@ -1,0 +1,16 @@
+"""Every worker's graph of every recorded case, run in TensorFlow."""
+
+import shlex
+import subprocess
+import sys
+
+from harness.sidecar import DATA, PROGRAM, ROOT
+
+
+def test_all_three_modes_keep_their_promise_on_the_corpus():
+    rewrite = f"{shlex.quote(PROGRAM)} shard --mode {{mode}} --policy {{policy}}"
+    rewrite += " --workers {workers} --index {index} {in} -o {out}"
+    modes = ["--mode", "tensorflow", "--mode", "safe", "--mode", "fast"]
+    checker = [sys.executable, ROOT / "tests/oracle/check_shard.py", DATA / "shard"]
+    done = subprocess.run([*checker, *modes, "--rewrite", rewrite], capture_output=True, text=True)
+    assert done.stdout.count("809 passed, 0 failed") == 3, done.stdout + done.stderr

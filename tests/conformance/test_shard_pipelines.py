@@ -1,0 +1,197 @@
+"""Pipelines that each test one rule, sharded by the server and run in TensorFlow."""
+
+import pytest
+import tensorflow as tf
+from harness import graphs
+from harness.datasets import as_elsewhere, compress, load, records, serialize
+from harness.sidecar import Sidecar
+from tensorflow.core.framework.op_def_pb2 import OpList
+from tensorflow.python.client import pywrap_tf_session
+
+Dataset = tf.data.Dataset
+AUTOTUNE = tf.data.AUTOTUNE
+HINT = tf.data.experimental.SHARD_HINT
+BOTH_MODES = pytest.mark.parametrize("mode", ["safe", "fast"])
+
+
+@pytest.fixture(scope="module")
+def sidecar():
+    with Sidecar(workers=["host:%port%"] * 3) as running:
+        yield running.wait_ready()
+
+
+@pytest.fixture(scope="module")
+def files(tmp_path_factory):
+    """Six TFRecord files with the numbers from 0 to 59."""
+    names = [str(tmp_path_factory.mktemp("records") / "part") for _ in range(6)]
+    for i, name in enumerate(names):
+        with tf.io.TFRecordWriter(name) as writer:
+            for number in range(10 * i, 10 * i + 10):
+                writer.write(str(number).encode())
+    return names
+
+
+def read(names):
+    return tf.data.TFRecordDataset(names).map(lambda text: tf.strings.to_number(text, tf.int64))
+
+
+def shards(sidecar, dataset, query):
+    graph = serialize(dataset)
+    replies = [sidecar.post(f"/v1/shard?{query}&index={i}", graph).ok() for i in range(3)]
+    return [load(reply.body, dataset.element_spec) for reply in replies]
+
+
+def dealt(sidecar, dataset, query):
+    return sorted(record for shard in shards(sidecar, dataset, query) for record in records(shard))
+
+
+def explain(sidecar, dataset, query=""):
+    return sidecar.post(f"/v1/explain?{query}", serialize(dataset)).ok().json
+
+
+def hazards(plan):
+    return {f["hazard"]: f["outcome"] for f in plan["findings"] if f["hazard"] != "no_files"}
+
+
+def test_three_registered_workers_read_each_record_once(sidecar, files):
+    dataset, parts = read(files).shuffle(8).batch(4), []
+    for port in (5003, 5001, 5002):
+        sidecar.post("/v1/workers", {"address": f"host:{port}"}).ok()
+        reply = sidecar.post(f"/v1/shard?address=host:{port}", serialize(dataset)).ok()
+        parts.append(records(load(reply.body, dataset.element_spec)))
+    assert [len(part) for part in parts] == [20, 20, 20]
+    assert sorted(sum(parts, [])) == list(range(60))
+
+
+def test_the_table_has_every_dataset_op_with_its_inputs(sidecar):
+    registry = OpList.FromString(pywrap_tf_session.TF_GetBuffer(pywrap_tf_session.TF_GetAllOpList()))
+    ops = [op for op in registry.op if "Dataset" in op.name]
+    assert len(ops) > 120
+    for op in ops:
+        inputs = ["range" if arg.type == tf.variant else "one" for arg in op.input_arg]
+        graph = graphs.range_of(9) + graphs.node("it", op.name, *inputs) + graphs.result("it")
+        reply = sidecar.post("/v1/explain?policy=data", graph)
+        if [arg.type for arg in op.output_arg] == [tf.variant]:
+            assert "unlisted_op" not in hazards(reply.ok().json), op.name
+        else:
+            assert "needs a dataset" in reply.json["message"], op.name
+
+
+def test_epochs_of_a_repaired_shuffle_differ_and_each_is_exact(sidecar):
+    dataset = Dataset.range(60).shuffle(60)
+
+    def as_tasks(iteration):
+        for index in range(3):
+            task = graphs.task(serialize(dataset), 3, workers=3, index=index, iteration=iteration)
+            sharded = graphs.fields(sidecar.post("/v1/tasks/shard", task).ok().body)
+            yield load(graphs.fields(sharded[1])[1], dataset.element_spec)
+
+    kept = shards(sidecar, dataset, "")
+    for epochs in ([kept, kept], [as_tasks(1), as_tasks(2)]):
+        first, second = ([r for shard in epoch for r in records(shard)] for epoch in epochs)
+        assert first != second
+        assert sorted(first) == sorted(second) == list(range(60))
+
+
+@BOTH_MODES
+def test_shards_do_not_share_the_cache_or_generator_of_their_original(sidecar, files, mode):
+    for dataset in (read(files).cache(), Dataset.range(60).shuffle(60, seed=1).skip(0).cache()):
+        records(dataset)
+        assert dealt(sidecar, dataset, f"mode={mode}") == list(range(60))
+
+
+def test_each_worker_caches_its_part_in_a_file_of_its_own(sidecar, files, tmp_path):
+    dataset = read(files).cache(str(tmp_path / "cache"))
+    assert dealt(sidecar, dataset, "") == dealt(sidecar, dataset, "") == list(range(60))
+    assert len(list(tmp_path.glob("*.index"))) == 3
+
+
+@BOTH_MODES
+def test_a_split_by_one_fixed_shuffle_stays_a_split(sidecar, mode):
+    shuffled = Dataset.range(60).shuffle(60, reshuffle_each_iteration=False)
+    dataset = shuffled.take(40).concatenate(shuffled.skip(40))
+    assert dealt(sidecar, dataset, f"mode={mode}") == list(range(60))
+
+
+def test_noise_is_pinned_only_if_it_decides_which_elements_there_are(sidecar):
+    noisy = Dataset.range(300).map(lambda n: (n, tf.random.uniform([])), AUTOTUNE)
+    assert hazards(explain(sidecar, noisy.filter(lambda n, _: n > 5).batch(2).unbatch())) == {}
+
+    sample = noisy.filter(lambda _, noise: noise < 0.5).map(lambda n, _: n)
+    assert hazards(explain(sidecar, sample)) == {"random_choice": "repaired"}
+    got = dealt(sidecar, sample, "")
+    assert len(got) == len(set(got)) > 50
+
+
+def test_draws_on_several_threads_are_left_downstream_or_refused(sidecar):
+    def sample(n):
+        return Dataset.range(10 * n, 10 * n + 10).filter(lambda _: tf.random.uniform([]) < 0.5)
+
+    dataset = Dataset.range(30).interleave(sample, 4, num_parallel_calls=4)
+    assert hazards(explain(sidecar, dataset)) == {"racing_choice": "repaired"}
+    got = dealt(sidecar, dataset, "")
+    assert len(got) == len(set(got)) > 50
+    assert hazards(explain(sidecar, dataset.take(9))) == {"racing_choice": "refused"}
+
+
+def test_sloppy_options_are_overridden_upstream_of_the_shard(sidecar):
+    def uneven_work(n):
+        square = tf.ones(tf.fill([2], n % 4 * 60 + 1))
+        return n + tf.cast(tf.reduce_min(square @ square) < 0, tf.int64)
+
+    options = tf.data.Options()
+    options.deterministic = False
+    dataset = Dataset.range(200).map(uneven_work, 4).map(uneven_work).with_options(options)
+    assert hazards(explain(sidecar, dataset)) == {"sloppy": "repaired"}
+    assert dealt(sidecar, dataset, "") == list(range(200))
+
+
+def test_python_and_variables_are_never_called_exact(sidecar):
+    counter = tf.Variable(0, dtype=tf.int64)
+    for function in (lambda n: tf.numpy_function(abs, [n], tf.int64), counter.assign_add):
+        plan = explain(sidecar, Dataset.range(9).map(function))
+        assert (plan["exact"], hazards(plan)) == (False, {"outside_state": "remains"})
+
+
+def test_endless_inner_datasets_hide_later_files_but_endless_labels_do_not(sidecar, files):
+    names = Dataset.from_tensor_slices(files)
+    hiding = names.interleave(lambda name: read(name).repeat(), cycle_length=2)
+    assert hazards(explain(sidecar, hiding)) == {"positional": "fell_back"}
+    labelled = names.flat_map(lambda n: Dataset.zip(read(n), Dataset.from_tensors(n).repeat()))
+    assert explain(sidecar, labelled)["applied_policy"] == "file"
+
+
+def test_lists_that_are_shuffled_alike_stay_paired(sidecar, files):
+    def side(seed):
+        return Dataset.from_tensor_slices(files).shuffle(6, seed).flat_map(read)
+
+    alike = Dataset.zip(side(1), side(1)).map(tf.subtract)
+    assert explain(sidecar, alike)["applied_policy"] == "file"
+    assert dealt(sidecar, alike, "") == [0] * 60
+    assert hazards(explain(sidecar, Dataset.zip(side(1), side(2)))) == {"misaligned": "fell_back"}
+
+
+def test_hints_must_cover_every_input(sidecar):
+    hinted, plain = Dataset.range(30).shard(HINT, HINT), Dataset.range(30, 60)
+    plan = explain(sidecar, hinted.concatenate(plain), "policy=hint")
+    assert hazards(plan) == {"partly_sharded": "refused"}
+    mixed = Dataset.sample_from_datasets([hinted, plain.shard(HINT, HINT)])
+    assert dealt(sidecar, mixed, "policy=hint") == list(range(60))
+
+
+def test_fast_deals_whole_batches_to_a_function_that_sees_them(sidecar):
+    source = Dataset.from_tensor_slices(([str(n) for n in range(50)], tf.range(50)))
+    batches = source.map(lambda text, n: tf.strings.length(text) + n).batch(4)
+    dataset = batches.map(tf.reduce_sum)
+    (cut,) = explain(sidecar, dataset, "mode=fast")["cuts"]
+    assert (cut["kind"], cut["block"]) == ("slice", "4")
+    whole = records(load(as_elsewhere(serialize(dataset)), dataset.element_spec))
+    assert [records(s) for s in shards(sidecar, dataset, "mode=fast")] == [whole[i::3] for i in range(3)]
+    assert explain(sidecar, compress(batches), "mode=fast")["cuts"][0]["block"] == "1"
+
+
+def test_fast_keeps_errors_that_are_ignored_downstream_of_the_shard(sidecar):
+    numbers = Dataset.from_tensor_slices(["x" if n % 7 == 0 else str(n) for n in range(60)])
+    parsed = numbers.map(lambda text: tf.strings.to_number(text, tf.int64))
+    for dataset in (parsed.ignore_errors(), parsed.take(50).ignore_errors()):
+        assert dealt(sidecar, dataset, "mode=fast") == records(dataset)
