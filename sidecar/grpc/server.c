@@ -35,7 +35,8 @@ struct client {
     struct tfs_grpc_connection connection;
     struct tfs_grpc_server *server;
     struct tfs_list link;
-    struct sockaddr_storage address;
+    uint16_t port;
+    bool on_own_host;
     bool trusted;
 };
 
@@ -56,7 +57,8 @@ static void on_request(struct tfs_grpc_connection *connection, int32_t id, struc
     struct tfs_grpc_arrival arrival = {.api = server->api,
                                        .connection = connection,
                                        .id = id,
-                                       .peer = (const struct sockaddr *)&client->address,
+                                       .from_own_host = client->on_own_host,
+                                       .source_port = client->port,
                                        .headers = headers};
     if (!tfs_grpc_route(&arrival, server->tensorflow_only))
         return;
@@ -115,6 +117,22 @@ static bool admits(struct tfs_grpc_server *server, const struct sockaddr *peer)
     return false;
 }
 
+static void note_origin(struct client *client, int fd, const struct sockaddr_storage *peer)
+{
+    const struct sockaddr_in *v4 = (const struct sockaddr_in *)peer;
+    const struct sockaddr_in6 *v6 = (const struct sockaddr_in6 *)peer;
+    union {
+        struct sockaddr_in v4;
+        struct sockaddr_in6 v6;
+    } own = {.v6 = {0}};
+    getsockname(fd, (struct sockaddr *)&own, &(socklen_t){sizeof own});
+    bool is_v4 = peer->ss_family == AF_INET;
+    client->port = ntohs(is_v4 ? v4->sin_port : v6->sin6_port);
+    client->on_own_host = tfs_socket_is_loopback((const struct sockaddr *)peer) ||
+                          (is_v4 ? v4->sin_addr.s_addr == own.v4.sin_addr.s_addr
+                                 : IN6_ARE_ADDR_EQUAL(&v6->sin6_addr, &own.v6.sin6_addr));
+}
+
 static void add_client(struct tfs_grpc_server *server, int fd,
                        const struct sockaddr_storage *address)
 {
@@ -133,7 +151,7 @@ static void add_client(struct tfs_grpc_server *server, int fd,
     if (server->client_count >= api->connection_limit)
         disconnect(least_missed(server));
     client->server = server;
-    client->address = *address;
+    note_origin(client, fd, address);
     tfs_list_append(&server->strangers, &client->link);
     server->stranger_count++;
     server->client_count++;

@@ -9,7 +9,8 @@ struct tfs_grpc_arrival {
     struct tfs_api *api;
     struct tfs_grpc_connection *connection;
     int32_t id;
-    const struct sockaddr *peer;
+    bool from_own_host;
+    uint16_t source_port;
     struct tfs_slice path;
     struct tfs_slice headers;
     uint64_t timeout_ms; /* 0 for none. */
