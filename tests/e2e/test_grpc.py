@@ -1,0 +1,246 @@
+"""The gRPC listener, against grpcio and against a client that breaks the rules."""
+
+import re
+import socket
+import struct
+
+import grpc
+import pytest
+from harness.certificates import Authority
+from harness.collectives import device, wait_for_waiters
+from harness.rpc import (
+    CHECK,
+    COMPLETE_GROUP,
+    ECHO,
+    WATCH,
+    Http2,
+    call,
+    connect,
+    framed,
+    pack,
+    start,
+    status,
+    varint,
+)
+from harness.sidecar import PATIENCE, ROOT, Sidecar, wait_for
+
+SERVING, NOT_SERVING, SERVICE_UNKNOWN = (pack((1, number)) for number in (1, 2, 3))
+RELAYED = "/tensorflow.data.WorkerService/GetElement"
+
+
+@pytest.fixture(scope="module")
+def sidecar():
+    with Sidecar(limits={"request_bytes": 4096, "graph_bytes": "8MiB"}) as running:
+        yield running
+
+
+@pytest.fixture(scope="module")
+def channel(sidecar):
+    with connect(sidecar.grpc) as opened:
+        yield opened
+
+
+def join(key, size, task):
+    return pack((1, key), (2, size), (3, "CPU"), (6, pack((1, device(task)), (2, "CPU"))))
+
+
+def answers(sidecar, code):
+    return sidecar.metrics()[f'requests_total{{code="{code}"}}']
+
+
+def methods():
+    sources = "".join(path.read_text() for path in (ROOT / "sidecar").rglob("*.[ch]"))
+    names = sorted(set(re.findall(r'TFS_RPC\("(\w+)"\)', sources)))
+    assert "Echo" in names
+    return [f"/tfsidecar.v1.Sidecar/{name}" for name in names] + [COMPLETE_GROUP, RELAYED]
+
+
+@pytest.mark.parametrize("size", [0, 1, 16384 - 8, 16384, 5 << 20])
+def test_replies_of_any_size_arrive_whole(channel, size):
+    message = pack((1, (bytes(range(251)) * (size // 251 + 1))[:size]))
+    assert call(channel, ECHO, message) == message
+
+
+def test_a_stock_client_must_raise_its_limit_for_large_replies(sidecar):
+    with connect(sidecar.grpc, largest_reply=None) as stock:
+        assert status(stock, ECHO, pack((1, bytes(5 << 20)))).startswith("RESOURCE_EXHAUSTED")
+
+
+def test_an_error_keeps_its_code_and_its_text(channel):
+    refusal = status(channel, CHECK, pack((1, "100% größer")))
+    assert refusal.startswith("NOT_FOUND: there is no service '100% größer'")
+    assert status(channel, "/no.Such/Method").startswith("UNIMPLEMENTED")
+    assert "data_service.dispatcher" in status(channel, RELAYED)
+    assert status(channel, CHECK, b"\x0a\x7f").startswith("INVALID_ARGUMENT")
+    squeezed = status(channel, ECHO, pack((1, bytes(9999))), compression=grpc.Compression.Gzip)
+    assert squeezed.startswith("UNIMPLEMENTED: the message is compressed")
+
+
+def test_a_message_past_its_limit_is_refused(sidecar, channel):
+    assert "limits.request_bytes" in status(channel, COMPLETE_GROUP, bytes(4097))
+    assert "limits.graph_bytes" in status(channel, ECHO, bytes((8 << 20) + 1))
+    wait_for(lambda: sidecar.metrics()["inflight_bytes"] == 0, "the budget to be free")
+
+
+def test_graphs_in_flight_share_a_budget_that_small_calls_escape(serve):
+    sidecar = serve(limits={"inflight_bytes": 100_000})
+    hog = Http2(sidecar.grpc)
+    hog.request(ECHO, struct.pack(">BI", 0, 99_999), end=False)
+    wait_for(lambda: sidecar.metrics()["inflight_bytes"] == 99_999, "the reservation")
+    with connect(sidecar.grpc) as channel:
+        assert "limits.inflight_bytes" in status(channel, ECHO, pack((1, "graph")))
+        assert status(channel, COMPLETE_GROUP, join(1, 1, 0)) == "OK"
+        hog.close()
+        wait_for(lambda: status(channel, ECHO, pack((1, "graph"))) == "OK", "the budget")
+
+
+@pytest.mark.parametrize(
+    "body, headers",
+    [
+        (b"", {}),
+        (framed(b"\x0a\x00")[:-1], {}),
+        (framed(b"") * 2, {}),
+        (b"\x07\0\0\0\0", {}),
+        (framed(b""), {"grpc_timeout": "soon"}),
+    ],
+    ids=["no message", "cut short", "two messages", "no prefix", "bad timeout"],
+)
+def test_a_malformed_call_fails_alone(sidecar, body, headers):
+    client = Http2(sidecar.grpc)
+    assert client.outcome(client.request(CHECK, body, **headers)) == (b"", "ended")
+    assert client.outcome(client.request(CHECK, framed(b""))) == (framed(SERVING), "ended")
+
+
+def test_what_a_browser_could_send_runs_nothing(sidecar):
+    client = Http2(sidecar.grpc)
+    request = client.request(ECHO, framed(pack((1, "x"))), content_type="text/plain")
+    assert client.outcome(request) == (b"", "ended")
+
+
+def test_health(serve):
+    sidecar = serve()
+    with connect(sidecar.grpc) as channel:
+        for service in ["", "tfsidecar.v1.Sidecar", "tensorflow.WorkerService"]:
+            assert call(channel, CHECK, pack((1, service))) == SERVING
+        unknown = channel.unary_stream(WATCH)(pack((1, "other")), timeout=PATIENCE)
+        watch = channel.unary_stream(WATCH)(b"", timeout=PATIENCE)
+        assert (next(unknown), next(watch)) == (SERVICE_UNKNOWN, SERVING)
+        waiter = start(channel, COMPLETE_GROUP, join(1, 2, 0))
+        wait_for_waiters(sidecar, 1)
+        sidecar.stop()
+        assert next(watch) == NOT_SERVING
+        assert waiter.code() == grpc.StatusCode.UNAVAILABLE
+
+
+def test_a_deadline_says_who_is_missing(sidecar, channel):
+    client = Http2(sidecar.grpc)
+    before = answers(sidecar, "DEADLINE_EXCEEDED")
+    request = client.request(COMPLETE_GROUP, framed(join(7, 2, 0)), grpc_timeout="31m")
+    assert client.outcome(request) == (b"", "ended")
+    assert answers(sidecar, "DEADLINE_EXCEEDED") == before + 1
+
+
+def test_a_cancel_or_a_disconnect_frees_the_waiter(sidecar, channel):
+    waiter = start(channel, COMPLETE_GROUP, join(8, 3, 0))
+    client = Http2(sidecar.grpc)
+    client.request(COMPLETE_GROUP, framed(join(8, 3, 1)))
+    wait_for_waiters(sidecar, 2)
+    waiter.cancel()
+    wait_for_waiters(sidecar, 1)
+    client.close()
+    wait_for_waiters(sidecar, 0)
+
+
+def test_one_connection_parks_and_cancels_thousands(sidecar):
+    client = Http2(sidecar.grpc)
+    next(client.frames())
+    client.send(Http2.SETTINGS, 1, 0)
+    streams = [client.request(COMPLETE_GROUP, framed(join(9, 5000, n))) for n in range(3000)]
+    wait_for_waiters(sidecar, 3000)
+    for stream in streams:
+        client.send(Http2.RESET, 0, stream, struct.pack(">I", 8))
+    assert client.outcome(client.request(CHECK, framed(b""))) == (framed(SERVING), "ended")
+    wait_for_waiters(sidecar, 0)
+
+
+def test_slow_and_silent_clients_go_but_a_waiter_stays(serve):
+    sidecar = serve(limits={"idle": "300ms"})
+    waiter, slow_sender, slow_reader, silent = (Http2(sidecar.grpc) for _ in range(4))
+    host, port = sidecar.grpc.split(":")
+    mute = socket.create_connection((host, int(port)), PATIENCE)
+    parked = waiter.request(COMPLETE_GROUP, framed(join(1, 2, 0)))
+    unfinished = slow_sender.request(ECHO, framed(b"\x0a\x00")[:-1], end=False)
+    slow_reader.send(Http2.SETTINGS, 0, 0, struct.pack(">HI", 4, 10))
+    unread = slow_reader.request(ECHO, framed(b"\x0a" + varint(100) + bytes(100)))
+
+    assert slow_sender.outcome(unfinished) == (b"", "ended")
+    assert slow_reader.outcome(unread)[1] == "reset"
+    assert Http2.PING in [frame[0] for frame in silent.frames()]
+    while mute.recv(4096):
+        pass
+    with connect(sidecar.grpc) as channel:
+        group = call(channel, COMPLETE_GROUP, join(1, 2, 1))
+    assert waiter.outcome(parked) == (framed(group), "ended")
+
+
+def test_a_full_listener_makes_room_for_the_last_member(serve):
+    sidecar = serve(limits={"connections": 4})
+    waiter = Http2(sidecar.grpc)
+    parked = waiter.request(COMPLETE_GROUP, framed(join(1, 2, 0)))
+    wait_for_waiters(sidecar, 1)
+    idlers = []
+    for _ in range(8):
+        idlers.append(Http2(sidecar.grpc))
+        assert idlers[-1].outcome(idlers[-1].request(CHECK, framed(b"")))[1] == "ended"
+    assert idlers[0].outcome(3) == (b"", "closed")
+    with connect(sidecar.grpc) as channel:
+        group = call(channel, COMPLETE_GROUP, join(1, 2, 1))
+    assert waiter.outcome(parked) == (framed(group), "ended")
+
+
+def test_every_method_but_the_probes_needs_the_token(serve, tmp_path):
+    (tmp_path / "token").write_text("sesame\n")
+    sidecar = serve(access={"token_file": tmp_path / "token"})
+    with connect(sidecar.grpc) as channel:
+        for path in methods():
+            assert status(channel, path).startswith("UNAUTHENTICATED: the token is missing")
+            refusal = status(channel, path, metadata=[("authorization", "Bearer sesamo")])
+            assert refusal.startswith("UNAUTHENTICATED: the token is wrong")
+        assert status(channel, ECHO, metadata=[("authorization", "Bearer sesame")]) == "OK"
+        assert call(channel, CHECK) == SERVING
+        assert next(channel.unary_stream(WATCH)(b"", timeout=PATIENCE)) == SERVING
+
+
+def test_mutual_tls(serve, tmp_path):
+    ours, other = Authority(tmp_path), Authority(tmp_path, "other")
+    sidecar = serve(access={"tls": ours.config(require_client_cert=True)})
+
+    def as_client(identity):
+        keys = (identity.key.read_bytes(), identity.cert.read_bytes()) if identity else ()
+        return connect(sidecar.grpc, grpc.ssl_channel_credentials(ours.ca.read_bytes(), *keys))
+
+    large = pack((1, bytes(3 << 20)))
+    with as_client(ours) as channel:
+        assert call(channel, ECHO, large) == large
+    for stranger in (None, other):
+        with as_client(stranger) as channel:
+            assert call(channel, CHECK) == SERVING
+            for path in methods():
+                assert status(channel, path).startswith("UNAUTHENTICATED")
+    with connect(sidecar.grpc) as plaintext:
+        assert status(plaintext, CHECK).startswith("UNAVAILABLE")
+
+
+def test_the_tensorflow_listener_serves_only_tensorflow(serve, tmp_path):
+    (tmp_path / "token").write_text("sesame")
+    access = {"token_file": tmp_path / "token", "tensorflow_listen": "127.0.0.1:0"}
+    sidecar = serve(access={**access, "tensorflow_networks": ["127.0.0.0/8"]})
+    with connect(sidecar.tensorflow) as channel:
+        assert status(channel, COMPLETE_GROUP, join(1, 1, 0)) == status(channel, CHECK) == "OK"
+        for path in methods()[:-2]:
+            assert status(channel, path).startswith("PERMISSION_DENIED")
+
+    elsewhere = serve(access={**access, "tensorflow_networks": ["10.0.0.0/8"]})
+    with connect(elsewhere.tensorflow) as channel:
+        assert status(channel, CHECK).startswith("UNAVAILABLE")
+    assert "outside access.tensorflow_networks" in elsewhere.log

@@ -1,0 +1,229 @@
+"""A stock tf.data service on loopback: a dispatcher, workers and trainers, each a real process.
+
+They are forked from one parent that has imported TensorFlow and run nothing, so each starts in a
+fraction of a second. The process that imports this module never loads TensorFlow.
+"""
+
+import contextlib
+import multiprocessing
+import os
+import time
+from types import SimpleNamespace
+
+from harness.sidecar import PATIENCE, Sidecar, free_port, wait_for
+
+os.environ["OPENBLAS_NUM_THREADS"] = "1"  # A thread in the parent would not survive the fork.
+FORKS = multiprocessing.get_context("forkserver")
+FORKS.set_forkserver_preload(["tensorflow"])
+
+
+class TensorFlowError(Exception):
+    pass
+
+
+def _obey(pipe):
+    import tensorflow as tf
+
+    here = SimpleNamespace(tf=tf, service=tf.data.experimental.service)
+    with contextlib.suppress(EOFError):
+        while True:
+            function, arguments, options = pipe.recv()
+            try:
+                pipe.send(function(here, *arguments, **options))
+            except tf.errors.OpError as error:
+                pipe.send(TensorFlowError(f"{type(error).__name__}: {error.message}"))
+    os._exit(0)
+
+
+class Process:
+    """Runs this module's functions in a process of its own, where they share `here`."""
+
+    def __init__(self):
+        self._pipe, theirs = FORKS.Pipe()
+        self.process = FORKS.Process(target=_obey, args=(theirs,), daemon=True)
+        self.process.start()
+        theirs.close()
+
+    def begin(self, function, *arguments, **options):
+        self._pipe.send((function, arguments, options))
+
+    def is_done(self, within=0):
+        return self._pipe.poll(within)
+
+    def result(self):
+        assert self.is_done(within=2 * PATIENCE), "TensorFlow hangs"
+        result = self._pipe.recv()
+        if isinstance(result, TensorFlowError):
+            raise result
+        return result
+
+    def run(self, function, *arguments, **options):
+        self.begin(function, *arguments, **options)
+        return self.result()
+
+    def kill(self):
+        self.process.kill()
+        self.process.join()
+
+
+def serve_dispatcher(here, **config):
+    here.server = here.service.DispatchServer(here.service.DispatcherConfig(**config))
+
+
+def serve_worker(here, **config):
+    here.server = here.service.WorkerServer(here.service.WorkerConfig(**config))
+    return here.server._address
+
+
+def numbers(tf, count=600):
+    return tf.data.Dataset.range(count)
+
+
+def shuffled(tf, count=600):
+    return numbers(tf, count).shuffle(count)
+
+
+def hinted(tf, count=600):
+    hint = tf.data.experimental.SHARD_HINT
+    return numbers(tf, count).shard(hint, hint)
+
+
+def from_files(tf, paths):
+    to_number = tf.autograph.experimental.do_not_convert(
+        lambda line: tf.strings.to_number(line, tf.int64)
+    )
+    lines = tf.autograph.experimental.do_not_convert(lambda path: tf.data.TextLineDataset(path))
+    return tf.data.Dataset.from_tensor_slices(paths).flat_map(lines).map(to_number)
+
+
+def heavy(tf, count=600, megabytes=16):
+    rows = tf.tile(
+        tf.range(count, dtype=tf.int64)[:, None], [1, (megabytes << 20) // 8 // count + 1]
+    )
+    first = tf.autograph.experimental.do_not_convert(lambda row: row[0])
+    return tf.data.Dataset.from_tensor_slices(rows).map(first)
+
+
+def endless(tf):
+    return numbers(tf, 10**9).repeat()
+
+
+def blocks(tf, size):
+    return tf.data.Dataset.from_tensors(tf.zeros([size], tf.uint8)).repeat()
+
+
+def distributed(here, target, source=numbers, policy="OFF", source_options=None, **options):
+    from tensorflow.python.data.experimental.ops import data_service_ops
+
+    options = {"task_refresh_interval_hint_ms": 20, "max_outstanding_requests": 3, **options}
+    dataset = source(here.tf, **(source_options or {}))
+    mode = getattr(here.service.ShardingPolicy, policy)
+    return dataset.apply(data_service_ops._distribute(mode, target, **options))
+
+
+def start_job(here, target, **job):
+    here.dataset = distributed(here, target, **job)
+    start_epoch(here)
+
+
+def start_epoch(here):
+    here.iterator = here.dataset.as_numpy_iterator()
+
+
+def take(here, count=10**9):
+    return [int(element) for _, element in zip(range(count), here.iterator, strict=False)]
+
+
+def end_job(here):
+    here.iterator = None
+
+
+def write_snapshot(here, target, path, count):
+    from tensorflow.python.data.experimental.ops import distributed_save_op
+
+    distributed_save_op.distributed_save(numbers(here.tf, count), path, target)
+
+
+def read_snapshot(here, path):
+    return [int(element) for element in here.tf.data.Dataset.load(path)]
+
+
+def elements_per_second(here, count):
+    """Skipping happens inside TensorFlow, so Python's cost per element does not dilute the rate."""
+    warm_up = 200
+    pair = here.dataset.skip(warm_up).take(1 + count)
+    marks = iter(pair.shard(count, 0).with_options(_without_prefetch(here.tf)))
+    next(marks)
+    start = time.perf_counter()
+    next(marks)
+    return count / (time.perf_counter() - start)
+
+
+def _without_prefetch(tf):
+    options = tf.data.Options()
+    options.experimental_optimization.inject_prefetch = False
+    return options
+
+
+class Cluster(contextlib.ExitStack):
+    """A dispatcher and `size` places for a sidecar with a worker. The first sidecar leads."""
+
+    def __init__(self, directory, size=3, heartbeat_ms=100, static=False, **dispatcher):
+        super().__init__()
+        self.directory, self.heartbeat_ms = directory, heartbeat_ms
+        self.addresses = [f"127.0.0.1:{free_port()}" for _ in range(size)]
+        self.dispatcher_config = {"port": free_port(), **dispatcher}
+        if static:
+            self.dispatcher_config["worker_addresses"] = self.addresses
+        self.dispatcher_address = f"127.0.0.1:{self.dispatcher_config['port']}"
+        self.target = f"grpc://{self.dispatcher_address}"
+        self.sidecars, self.workers, self.worker_addresses = {}, {}, {}
+        self.trainer = self.process()
+        self.start_dispatcher()
+
+    def process(self):
+        process = Process()
+        self.callback(process.kill)
+        return process
+
+    def start_dispatcher(self):
+        self.dispatcher = self.process()
+        self.dispatcher.run(serve_dispatcher, **self.dispatcher_config)
+
+    def start_sidecar(self, index, policy="data", **changes):
+        config = {
+            "grpc_listen": self.addresses[index],
+            "workers": self.addresses,
+            "leader": self.addresses[0] if index else None,
+            "state": self.directory / f"state-{index}.db",
+            "data_service": {"dispatcher": self.dispatcher_address, "shard_unsharded_jobs": policy},
+        }
+        self.sidecars[index] = self.enter_context(Sidecar(**{**config, **changes}))
+
+    def start_worker(self, index, **changes):
+        config = {
+            "dispatcher_address": self.addresses[index],
+            "worker_address": "localhost:%port%",
+            "heartbeat_interval_ms": self.heartbeat_ms,
+        }
+        self.workers[index] = self.process()
+        self.worker_addresses[index] = self.workers[index].run(
+            serve_worker, **{**config, **changes}
+        )
+
+    def start(self, policy="data", workers=None):
+        for index in range(len(self.addresses)):
+            self.start_sidecar(index, policy)
+        for index in range(len(self.addresses)) if workers is None else workers:
+            self.start_worker(index)
+        return self.wait_registered()
+
+    def wait_registered(self):
+        for sidecar in self.sidecars.values():
+            wait_for(lambda s=sidecar: s.get("/v1/tasks").json["registered"], "registration")
+        return self
+
+    def read(self, count=10**9, **job):
+        """Starts a job, and returns its first `count` elements."""
+        self.trainer.run(start_job, self.target, **job)
+        return self.trainer.run(take, count)
