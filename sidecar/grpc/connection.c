@@ -6,12 +6,30 @@
 
 enum {
     BATCH_BYTES = 10 * TFS_GRPC_FRAME_ROOM,
-    /* Reads or writes in a row, before other connections get their turn. */
+    /* Reads in a row, before other connections get their turn. */
     BURST = 8,
+    /* A server starts with a small read, and reads on only if that held few frames. */
+    FIRST_READ_BYTES = 2048,
+    FEW_FRAMES = 16,
+    TURN_NS = 150000,
 };
 
 static void on_ready(uv_poll_t *poll, int status, int events);
 static void on_flush(uv_idle_t *flusher);
+static void on_turn(uv_idle_t *idle);
+
+static bool awaits_turn(const struct tfs_grpc_connection *connection)
+{
+    return !tfs_list_empty(&connection->turn);
+}
+
+static void line_up(struct tfs_grpc_connection *connection)
+{
+    if (awaits_turn(connection) || connection->closed)
+        return;
+    tfs_list_append(&connection->turns->waiting, &connection->turn);
+    uv_idle_start(&connection->turns->idle, on_turn);
+}
 
 static void wait_for(struct tfs_grpc_connection *connection, int events)
 {
@@ -79,15 +97,18 @@ static enum tfs_code flush(struct tfs_grpc_connection *connection, struct tfs_er
 {
     if (connection->out_of_memory)
         return tfs_out_of_memory(err);
-    if (!connection->attached || connection->transport.handshaking)
+    if (connection->closed || !connection->attached || connection->transport.handshaking)
         return TFS_OK;
 
     TFS_TRY(write_backlog(connection, err));
     bool more = true;
-    for (int i = 0; i < BURST && more && connection->backlog.len == 0; i++) {
+    if (connection->backlog.len == 0)
         TFS_TRY(write_batch(connection, &more, err));
-        if (connection->closed)
-            return TFS_OK;
+    if (connection->closed)
+        return TFS_OK;
+    if (more && connection->turns && connection->backlog.len == 0) {
+        line_up(connection);
+        return TFS_OK;
     }
     more |= connection->backlog.len > 0;
     if (!more && !nghttp2_session_want_read(connection->session) &&
@@ -110,16 +131,18 @@ static void on_flush(uv_idle_t *flusher)
 {
     struct tfs_error err;
     uv_idle_stop(flusher);
-    if (flush(flusher->data, &err) != TFS_OK)
+    if (!awaits_turn(flusher->data) && flush(flusher->data, &err) != TFS_OK)
         fail(flusher->data, &err);
 }
 
 static enum tfs_code receive(struct tfs_grpc_connection *connection, struct tfs_error *err)
 {
     char bytes[BATCH_BYTES];
+    size_t room = connection->turns && !connection->transport.tls ? FIRST_READ_BYTES : sizeof bytes;
+    connection->frames_received = 0;
     for (int i = 0; i < BURST && !connection->closed; i++) {
         size_t count;
-        TFS_TRY(tfs_grpc_transport_read(&connection->transport, bytes, sizeof bytes, &count, err));
+        TFS_TRY(tfs_grpc_transport_read(&connection->transport, bytes, room, &count, err));
         if (count == 0)
             break;
         /* A greeting that comes a byte at a time must not buy more time. */
@@ -130,8 +153,13 @@ static enum tfs_code receive(struct tfs_grpc_connection *connection, struct tfs_
         ssize_t used = nghttp2_session_mem_recv(connection->session, (uint8_t *)bytes, count);
         if (used < 0)
             return protocol_failure(used, err);
-        if (count < sizeof bytes && !connection->transport.tls)
+        if (count < room && !connection->transport.tls)
             break;
+        if (connection->turns && connection->frames_received > FEW_FRAMES) {
+            line_up(connection);
+            break;
+        }
+        room = 4 * room < sizeof bytes ? 4 * room : sizeof bytes;
     }
     return TFS_OK;
 }
@@ -152,13 +180,36 @@ static enum tfs_code advance(struct tfs_grpc_connection *connection, int events,
 
 static void on_ready(uv_poll_t *poll, int status, int events)
 {
+    struct tfs_grpc_connection *connection = poll->data;
+    if (status == 0 && awaits_turn(connection))
+        return;
+    if (status == 0 && (events & UV_WRITABLE) && connection->turns && connection->backlog.len > 0) {
+        line_up(connection);
+        return;
+    }
     /* A socket that has failed may still hold answers, and reading it yields the real reason. */
     struct tfs_error err;
-    enum tfs_code code = advance(poll->data, status < 0 ? UV_READABLE : events, &err);
+    enum tfs_code code = advance(connection, status < 0 ? UV_READABLE : events, &err);
     if (code == TFS_OK && status < 0)
         code = tfs_fail(&err, TFS_UNAVAILABLE, "the connection broke");
     if (code != TFS_OK)
-        fail(poll->data, &err);
+        fail(connection, &err);
+}
+
+static void on_turn(uv_idle_t *idle)
+{
+    struct tfs_grpc_turns *turns = TFS_CONTAINER_OF(idle, struct tfs_grpc_turns, idle);
+    uint64_t start = uv_hrtime();
+    for (struct tfs_list *link;
+         uv_hrtime() - start < TURN_NS && (link = tfs_list_pop(&turns->waiting));) {
+        struct tfs_grpc_connection *connection =
+            TFS_CONTAINER_OF(link, struct tfs_grpc_connection, turn);
+        struct tfs_error err;
+        if (receive(connection, &err) != TFS_OK || flush(connection, &err) != TFS_OK)
+            fail(connection, &err);
+    }
+    if (tfs_list_empty(&turns->waiting))
+        uv_idle_stop(idle);
 }
 
 static void on_watchdog(uv_timer_t *watchdog)
@@ -203,6 +254,7 @@ enum tfs_code tfs_grpc_connection_init(struct tfs_grpc_connection *connection, u
     *connection = (struct tfs_grpc_connection){.events = events, .heard_ms = uv_now(loop)};
     TFS_TRY(tfs_grpc_session_open(connection, max_streams, err));
     tfs_list_init(&connection->streams);
+    tfs_list_init(&connection->turn);
     uv_idle_init(loop, &connection->flusher);
     uv_timer_init(loop, &connection->watchdog);
     connection->flusher.data = connection->watchdog.data = connection;
@@ -267,6 +319,7 @@ void tfs_grpc_connection_close(struct tfs_grpc_connection *connection, const str
 {
     if (!connection->closed) {
         connection->closed = true;
+        tfs_list_remove(&connection->turn);
         uv_close((uv_handle_t *)&connection->flusher, on_handle_closed);
         uv_close((uv_handle_t *)&connection->watchdog, on_handle_closed);
         if (connection->attached) {

@@ -22,9 +22,18 @@ struct tfs_grpc_connection_events {
     void (*released)(struct tfs_grpc_connection *connection);
 };
 
+/* Where a server's connections line up when they have more to do than one turn of the loop should
+ * take, so that a crowd of calls cannot hold up a health check. */
+struct tfs_grpc_turns {
+    uv_idle_t idle; /* The owner initialises and closes it. */
+    struct tfs_list waiting;
+};
+
 struct tfs_grpc_connection {
     const struct tfs_grpc_connection_events *events;
-    const char *peer; /* For messages; the owner may set it. */
+    const char *peer;             /* For messages; the owner may set it. */
+    struct tfs_grpc_turns *turns; /* The owner may set it. */
+    struct tfs_list turn;
     nghttp2_session *session;
     struct tfs_grpc_transport transport;
     struct tfs_list streams;
@@ -32,6 +41,7 @@ struct tfs_grpc_connection {
 
     struct tfs_buffer headers; /* The block that is arriving. */
     size_t header_count;
+    size_t frames_received;
     struct tfs_buffer *batch;  /* Where frames go, during a flush. */
     struct tfs_buffer backlog; /* What the socket would not take. */
     size_t backlog_sent;

@@ -22,13 +22,14 @@ struct tfs_grpc_server {
     int fd; /* -1 once it has stopped accepting. */
     uv_poll_t listener;
     uv_timer_t pause;
+    struct tfs_grpc_turns turns;
     uint64_t quiet_until_ms;
 
     struct tfs_list strangers; /* Clients that have made no allowed call yet, oldest first. */
     struct tfs_list callers;   /* The others, by their latest call. */
     size_t stranger_count;
     size_t client_count;
-    int references; /* The owner's, and one for each handle. */
+    int open_handles;
 };
 
 struct client {
@@ -151,6 +152,7 @@ static void add_client(struct tfs_grpc_server *server, int fd,
     if (server->client_count >= api->connection_limit)
         disconnect(least_missed(server));
     client->server = server;
+    client->connection.turns = &server->turns;
     note_origin(client, fd, address);
     tfs_list_append(&server->strangers, &client->link);
     server->stranger_count++;
@@ -207,25 +209,23 @@ enum tfs_code tfs_grpc_server_start(struct tfs_api *api, int listen_fd, bool ten
     server->api = api;
     server->tensorflow_only = tensorflow_only;
     server->fd = listen_fd;
-    server->references = 3;
+    server->open_handles = 3;
     tfs_list_init(&server->strangers);
     tfs_list_init(&server->callers);
     uv_timer_init(api->loop, &server->pause);
-    server->listener.data = server->pause.data = server;
+    tfs_list_init(&server->turns.waiting);
+    uv_idle_init(api->loop, &server->turns.idle);
+    server->listener.data = server->pause.data = server->turns.idle.data = server;
     listen_again(&server->pause);
     *out = server;
     return TFS_OK;
 }
 
-static void release(struct tfs_grpc_server *server)
-{
-    if (--server->references == 0)
-        free(server);
-}
-
 static void on_handle_closed(uv_handle_t *handle)
 {
-    release(handle->data);
+    struct tfs_grpc_server *server = handle->data;
+    if (--server->open_handles == 0)
+        free(server);
 }
 
 void tfs_grpc_server_drain(struct tfs_grpc_server *server)
@@ -263,5 +263,5 @@ void tfs_grpc_server_stop(struct tfs_grpc_server *server)
         disconnect(server->strangers.next);
     while (!tfs_list_empty(&server->callers))
         disconnect(server->callers.next);
-    release(server);
+    uv_close((uv_handle_t *)&server->turns.idle, on_handle_closed);
 }

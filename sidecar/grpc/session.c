@@ -58,6 +58,7 @@ static int on_frame(nghttp2_session *session, const nghttp2_frame *frame, void *
 {
     (void)session;
     struct tfs_grpc_connection *connection = data;
+    connection->frames_received++;
     connection->greeted |= frame->hd.type == NGHTTP2_SETTINGS;
 
     bool has_headers = frame->hd.type == NGHTTP2_HEADERS;
