@@ -134,7 +134,7 @@ def test_one_call_starts_a_stock_worker_behind_the_sidecar(serve):
     worker = tfsidecar.start_worker(server.url, heartbeat_interval_ms=100)
     job = service.distribute(service.ShardingPolicy.OFF, dispatcher.target)
     assert read(Dataset.range(5).apply(job)) == [*range(5)]
-    assert any("elements" in name and value == 5 for name, value in server.metrics().items())
+    assert server.metrics()["relay_elements_total"] == 5
     worker.stop()
     dispatcher.stop()
 
