@@ -1,6 +1,7 @@
 #include "resolver/collective/follower.h"
 
 #include "proto/wire.h"
+#include "resolver/collective/reply.h"
 
 enum {
     INSTANCE_REPLY_SOURCE_RANK = 2
@@ -126,7 +127,7 @@ static enum tfs_code accept_members(struct tfs_rendezvous *rendezvous,
                         "the one that it gave before",
                         TFS_GROUP_LABEL(forward->id));
 
-    TFS_TRY(tfs_group_from_reply(forward->id, reply, rendezvous->now, &group, err));
+    TFS_TRY(tfs_reply_decode(forward->id, reply, rendezvous->now, &group, err));
     bool cached = cache(rendezvous, forward, group);
     enum tfs_code code = resolve_join(rendezvous, group, &forward->join, forward->waiter, err);
     if (!cached)

@@ -287,5 +287,5 @@ void tfs_forwards_expire(struct tfs_rendezvous *rendezvous)
         tfs_forward_abandon(rendezvous, first->forward, &why);
     }
     while (tfs_forwards_next_due(rendezvous) <= rendezvous->now)
-        tfs_forward_free(rendezvous, TFS_FORWARD_AT(rendezvous->forwards.abandoned.next));
+        tfs_forward_free(rendezvous, TFS_FORWARD_AT(tfs_list_pop(&rendezvous->forwards.abandoned)));
 }

@@ -1,4 +1,4 @@
-/* One life of one group: who has joined, the rules for joining, and the reply that all get. */
+/* One life of one group: who has joined, and the rules for joining. */
 #pragma once
 
 #include "resolver/collective/instance.h"
@@ -36,10 +36,6 @@ struct tfs_group {
 /* A group with no members yet. NULL when out of memory. */
 struct tfs_group *tfs_group_new(struct tfs_group_id id, int32_t size, struct tfs_slice device_type,
                                 uint64_t now);
-
-/* A complete group from a leader's reply. Fails with TFS_INTERNAL if that makes no sense. */
-enum tfs_code tfs_group_from_reply(struct tfs_group_id id, struct tfs_slice reply, uint64_t now,
-                                   struct tfs_group **out, struct tfs_error *err);
 
 /* For a group from a reply that has no instances yet. False when out of memory. */
 bool tfs_group_set_container(struct tfs_group *group, size_t rank, struct tfs_slice container);
@@ -92,6 +88,9 @@ bool tfs_group_is_outlived_by(const struct tfs_group *group, const struct tfs_jo
 enum tfs_code tfs_group_check_not_retired(const struct tfs_group *group,
                                           const struct tfs_join *join, struct tfs_error *err);
 
+/* Takes a member that the group lacks, or NULL. False, with nothing changed, when out of memory. */
+bool tfs_group_add(struct tfs_group *group, struct tfs_member *member);
+
 /* Adds the join's device. NULL, with nothing changed, when out of memory. */
 struct tfs_member *tfs_group_admit(struct tfs_group *group, const struct tfs_join *join,
                                    uint64_t now);
@@ -103,17 +102,3 @@ void tfs_group_inherit(struct tfs_group *group, struct tfs_group *past);
 
 /* Ranks the members of a full group and encodes the reply. False when out of memory. */
 bool tfs_group_complete(struct tfs_group *group, uint64_t now);
-
-/* Fields of CompleteGroupResponse. */
-enum {
-    TFS_REPLY_GROUP_KEY = 1,
-    TFS_REPLY_GROUP_SIZE = 2,
-    TFS_REPLY_DEVICE_TYPE = 3,
-    TFS_REPLY_NUM_TASKS = 4,
-    TFS_REPLY_COMMUNICATOR_KEY = 7,
-    TFS_REPLY_MEMBERS = 8,
-    TFS_REPLY_RANK = 100,
-};
-
-/* Appends `reply` with `rank` in place of the members, in time that does not depend on them. */
-void tfs_group_write_rank_reply(struct tfs_slice reply, int32_t rank, struct tfs_buffer *out);

@@ -149,8 +149,9 @@ static enum tfs_code complete(struct tfs_rendezvous *rendezvous, struct tfs_grou
         return tfs_out_of_memory(err);
     notice(rendezvous, TFS_GROUP_COMPLETED, group, NULL);
     publish(rendezvous, group, true);
-    TFS_LIST_FOR_EACH (link, &group->waiters) {
-        struct tfs_waiter *waiter = TFS_CONTAINER_OF(link, struct tfs_waiter, link);
+    /* The latest mostly lie at the end of the heap, from where they are taken at no cost. */
+    while (!tfs_list_empty(&group->waiters)) {
+        struct tfs_waiter *waiter = TFS_CONTAINER_OF(group->waiters.prev, struct tfs_waiter, link);
         tfs_waiters_answer(&rendezvous->waiters, waiter, tfs_group_answer(group, waiter->member));
     }
     return TFS_OK;

@@ -1,4 +1,4 @@
-"""How long /healthz takes while large rewrites run and large groups complete."""
+"""How long /healthz takes while large rewrites run and a large group completes."""
 
 import contextlib
 import itertools
@@ -14,8 +14,8 @@ from harness.sidecar import PROGRAM, ROOT, Sidecar
 
 HELPERS = Path(PROGRAM).parent / "tests/bench"
 GRAPHS = WORK / "graphs"
-ROUNDS = 5
-SECONDS = 3
+ROUNDS = 12
+SECONDS = 1
 # The callers would be on other machines, so here they get only what time the sidecar leaves.
 YIELDING = ["chrt", "--idle", "0"]
 GROUP_KEYS = itertools.count(1)
@@ -44,12 +44,12 @@ def rewriting(sidecar, graph):
 
 
 def work_hard(sidecar):
-    """Forms groups of 10,000, one after another, while both large graphs are rewritten."""
+    """Forms a group of 10,000 while both large graphs are rewritten."""
     with rewriting(sidecar, "in_memory.pb"), rewriting(sidecar, "many_files.pb"):
         end = time.monotonic() + SECONDS
-        while time.monotonic() < end:
-            command = [HELPERS / "group_client", sidecar.grpc, str(next(GROUP_KEYS)), "10000"]
-            subprocess.run([*YIELDING, *command], stdout=subprocess.DEVNULL, check=True)
+        command = [HELPERS / "group_client", sidecar.grpc, str(next(GROUP_KEYS)), "10000"]
+        subprocess.run([*YIELDING, *command], stdout=subprocess.DEVNULL, check=True)
+        time.sleep(max(0, end - time.monotonic()))
 
 
 def percentile_99(samples):

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "proto/message.h"
-#include "resolver/collective/group.h"
+#include "resolver/collective/reply.h"
 #include "sidecar/grpc/client.h"
 
 enum {

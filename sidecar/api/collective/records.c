@@ -3,6 +3,7 @@
 #include <endian.h>
 
 #include "proto/message.h"
+#include "resolver/collective/reply.h"
 #include "sidecar/api/durable.h"
 #include "tfsidecar/stored/groups.pb-c.h"
 
@@ -111,33 +112,33 @@ static void drop_broadcast(struct tfs_api *api, const struct tfs_notice *notice)
     tfs_durable_put_message(api, DROPPED_KIND, notice->group->key, &stored.base);
 }
 
+static void store_broadcast(struct tfs_api *api, const struct tfs_notice *notice)
+{
+    if (notice->instance->id.step_id != 0)
+        return;
+    if (notice->kind == TFS_BROADCAST_RESOLVED)
+        put_broadcast(api, notice);
+    if (notice->kind == TFS_BROADCAST_DROPPED)
+        drop_broadcast(api, notice);
+}
+
+static void delete_group(struct tfs_api *api, const struct tfs_group *group)
+{
+    tfs_durable_delete(api, GROUP_KIND, group->key);
+    tfs_durable_delete(api, DROPPED_KIND, group->key);
+    tfs_durable_delete_prefix(api, BROADCAST_KIND, group->key);
+}
+
 void tfs_collectives_store(struct tfs_api *api, const struct tfs_notice *notice)
 {
-    const struct tfs_group *group = notice->group;
-    if (!tfs_durable_enabled(api) || tfs_leader_follows(api) || !group->reply ||
-        (notice->instance && notice->instance->id.step_id != 0))
+    if (!tfs_durable_enabled(api) || tfs_leader_follows(api) || !notice->group->reply)
         return;
-    switch (notice->kind) {
-    case TFS_GROUP_COMPLETED:
-    case TFS_GROUP_FAILED:
-        put_group(api, group);
-        break;
-    case TFS_GROUP_RESTARTED:
-    case TFS_GROUP_EXPIRED:
-    case TFS_GROUP_RESET:
-        tfs_durable_delete(api, GROUP_KIND, group->key);
-        tfs_durable_delete(api, DROPPED_KIND, group->key);
-        tfs_durable_delete_prefix(api, BROADCAST_KIND, group->key);
-        break;
-    case TFS_BROADCAST_RESOLVED:
-        put_broadcast(api, notice);
-        break;
-    case TFS_BROADCAST_DROPPED:
-        drop_broadcast(api, notice);
-        break;
-    default:
-        break;
-    }
+    if (notice->instance)
+        store_broadcast(api, notice);
+    else if (notice->kind == TFS_GROUP_COMPLETED || notice->kind == TFS_GROUP_FAILED)
+        put_group(api, notice->group);
+    else if (notice->kind != TFS_GROUP_OVERDUE)
+        delete_group(api, notice->group);
 }
 
 void tfs_collectives_store_step_seed(struct tfs_api *api)
@@ -177,8 +178,7 @@ static enum tfs_code load_group(struct tfs_rendezvous *rendezvous, struct tfs_gr
 {
     const Tfsidecar__Stored__Group *stored = message;
     struct tfs_group *group;
-    TFS_TRY(
-        tfs_group_from_reply(id, tfs_slice_of_bytes(stored->reply), rendezvous->now, &group, err));
+    TFS_TRY(tfs_reply_decode(id, tfs_slice_of_bytes(stored->reply), rendezvous->now, &group, err));
     group->generation = stored->generation;
     group->started = stored->started_unix_ms;
     group->completed = stored->completed_unix_ms;

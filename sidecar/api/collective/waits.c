@@ -5,6 +5,7 @@
 
 #include "proto/message.h"
 #include "proto/writer.h"
+#include "resolver/collective/reply.h"
 #include "sidecar/api/collective/records.h"
 #include "sidecar/api/devices.h"
 
@@ -90,7 +91,7 @@ static void reply_to_join(const struct wait *wait, struct tfs_answer answer)
         return;
     }
     struct tfs_buffer reply = {0};
-    tfs_group_write_rank_reply(answer.bytes->bytes, answer.rank, &reply);
+    tfs_reply_write_rank(answer.bytes->bytes, answer.rank, &reply);
     reply_with(wait->call, &reply);
 }
 
@@ -111,7 +112,7 @@ static void reply_to_claim(const struct wait *wait, struct tfs_answer answer)
     tfs_message_pack(&params.base, &reply);
     size_t mark = tfs_write_begin(&reply, PARAMS_REPLY_GROUP_FIELD);
     if (wait->rank_only)
-        tfs_group_write_rank_reply(wait->joined.bytes->bytes, wait->joined.rank, &reply);
+        tfs_reply_write_rank(wait->joined.bytes->bytes, wait->joined.rank, &reply);
     else
         tfs_buffer_append(&reply, wait->joined.bytes->bytes);
     tfs_write_end(&reply, mark);

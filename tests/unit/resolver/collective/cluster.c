@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "proto/wire.h"
+#include "resolver/collective/reply.h"
 
 #define NODE_OF(pointer) TFS_CONTAINER_OF(pointer, struct node, rendezvous)
 
@@ -207,7 +208,7 @@ static void return_answer(struct call *call)
         response.source_rank = answer->rank;
         reply.len = protobuf_c_message_pack(&response.base, (uint8_t *)room);
     } else if (call->code == TFS_OK && call->join->rank_only) {
-        tfs_group_write_rank_reply(answer->bytes->bytes, answer->rank, &reply);
+        tfs_reply_write_rank(answer->bytes->bytes, answer->rank, &reply);
     }
     bool shared = call->code == TFS_OK && call->join && !call->join->rank_only;
     tfs_follower_receive(&call->sender->rendezvous, call->forward,

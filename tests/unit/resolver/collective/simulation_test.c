@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "proto/wire.h"
+#include "resolver/collective/reply.h"
 #include "tests/unit/resolver/collective/model.h"
 
 enum {
