@@ -24,9 +24,10 @@ WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wvla -Wstrict-prototypes -Wmissin
 HARDENING := -fstack-protector-strong -fstack-clash-protection -fPIE
 LANGUAGE := -std=c11 -D_GNU_SOURCE -DTFS_VERSION='"$(VERSION)"' -I. -isystem $(GENERATED)
 COMPILE = $(CC) $(LANGUAGE) $(CPPFLAGS) $(WARNINGS) $(HARDENING) $(INSTRUMENT) $(CFLAGS)
-LINK = $(CC) $(INSTRUMENT) $(CFLAGS) -pie -Wl,-z,relro,-z,now,-z,noexecstack,--as-needed $(LDFLAGS)
+LINK = $(CC) $(INSTRUMENT) $(CFLAGS) -pie $(LDFLAGS) \
+	-Wl,-z,relro,-z,now,-z,noexecstack,-z,pack-relative-relocs,--as-needed
 LDLIBS := -lmicrohttpd -lprotobuf-c -luriparser -luv -lyaml -ljansson -lxxhash -lnghttp2 \
-	-lsqlite3 -lgnutls -lunistring -lm -pthread
+	-lsqlite3 -lgnutls -lunistring -pthread
 
 PROTOS := $(sort $(shell find proto -name '*.proto'))
 PROTO_SOURCES := $(PROTOS:proto/%.proto=$(GENERATED)/%.pb-c.c)
@@ -37,7 +38,7 @@ LIBRARY := $(BUILD)/libtfsidecar.a
 
 .DELETE_ON_ERROR:
 .SECONDARY:
-.PHONY: all clean
+.PHONY: all demo clean
 
 all: $(PROGRAM)
 
@@ -55,7 +56,10 @@ $(BUILD)/obj/%.o: %.c | $(PROTO_SOURCES)
 
 $(GENERATED)/%.pb-c.c $(GENERATED)/%.pb-c.h: proto/%.proto
 	@mkdir -p $(GENERATED)
-	protoc-c -Iproto --c_out=$(GENERATED) $<
+	@protoc-c -Iproto --c_out=$(GENERATED) $<
+
+demo: $(PROGRAM)
+	@examples/demo.sh $(PROGRAM) build/demo
 
 clean:
 	rm -rf build

@@ -5,9 +5,7 @@
 #include <sys/socket.h>
 
 #include "sidecar/config/config.h"
-
-/* For GnuTLS: TLS 1.2 and later. */
-#define TFS_TLS_PRIORITIES "NORMAL:-VERS-TLS1.0:-VERS-TLS1.1"
+#include "sidecar/system/socket.h"
 
 struct tfs_access;
 

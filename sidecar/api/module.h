@@ -51,7 +51,7 @@ struct tfs_module {
 
 #define TFS_OPERATIONS(array) .operations = (array), .operation_count = TFS_COUNT(array)
 
-/* Every module, in the order of opening, then NULL. */
+/* Every module, in the order of opening, then NULL. The program supplies it: cli/modules.c. */
 const struct tfs_module *const *tfs_modules(void);
 
 /* Each operation of each module in turn, then NULL. Start from a zeroed cursor. */

@@ -1,4 +1,5 @@
-/* The operations that are about the process itself: probes, metrics and an echo. */
+#include "sidecar/api/process.h"
+
 #include "base/timestamp.h"
 #include "sidecar/api/api.h"
 #include "sidecar/api/call.h"
@@ -8,8 +9,6 @@
 enum {
     TEXT_FIELD = 1
 };
-
-extern const struct tfs_module tfs_process_module;
 
 static void report_alive(struct tfs_call *call)
 {

@@ -30,6 +30,9 @@ struct tfs_command {
     enum tfs_exit (*run)(const struct tfs_arguments *arguments);
 };
 
+/* Every command, then NULL. */
+extern const struct tfs_command *const tfs_commands[];
+
 #define TFS_OPTIONS(array) .options = (array), .option_count = TFS_COUNT(array)
 
 /* The last value of an option, and the operand; NULL if not given. */

@@ -6,17 +6,6 @@
 #include "sidecar/cli/arguments.h"
 #include "sidecar/cli/help.h"
 
-extern const struct tfs_command tfs_serve_command;
-extern const struct tfs_command tfs_check_command __attribute__((weak)),
-    tfs_shard_command __attribute__((weak)), tfs_explain_command __attribute__((weak)),
-    tfs_replicate_command __attribute__((weak)), tfs_parallelize_command __attribute__((weak)),
-    tfs_status_command __attribute__((weak));
-
-static const struct tfs_command *commands[] = {
-    &tfs_serve_command,     &tfs_check_command,       &tfs_shard_command,  &tfs_explain_command,
-    &tfs_replicate_command, &tfs_parallelize_command, &tfs_status_command, NULL,
-};
-
 static enum tfs_exit run(const struct tfs_command *command, int argc, char **argv)
 {
     struct tfs_arena arena = {0};
@@ -39,12 +28,12 @@ static enum tfs_exit dispatch(int argc, char **argv)
         return TFS_EXIT_OK;
     }
     if (argc < 2 + wants_help) {
-        tfs_print_overview(wants_help ? stdout : stderr, commands);
+        tfs_print_overview(wants_help ? stdout : stderr, tfs_commands);
         return wants_help ? TFS_EXIT_OK : TFS_EXIT_USAGE;
     }
 
     struct tfs_nearest nearest = {.typed = tfs_slice_of(argv[1 + wants_help])};
-    for (const struct tfs_command *const *command = commands; *command; command++) {
+    for (const struct tfs_command *const *command = tfs_commands; *command; command++) {
         tfs_nearest_offer(&nearest, (*command)->name);
         if (!tfs_slice_is(nearest.typed, (*command)->name))
             continue;
@@ -60,12 +49,6 @@ static enum tfs_exit dispatch(int argc, char **argv)
 
 int main(int argc, char **argv)
 {
-    for (size_t i = 0, count = 0; i + 1 < TFS_COUNT(commands); i++) { /* weak */
-        const struct tfs_command *command = commands[i];              /* weak */
-        commands[i] = NULL;                                           /* weak */
-        if (command)                                                  /* weak */
-            commands[count++] = command;                              /* weak */
-    }                                                                 /* weak */
     uint64_t seed;
     if (getrandom(&seed, sizeof seed, GRND_NONBLOCK) == sizeof seed)
         tfs_table_seed(seed);

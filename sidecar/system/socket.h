@@ -5,6 +5,9 @@
 
 #include "base/error.h"
 
+/* For GnuTLS, on every connection: TLS 1.2 and later. */
+#define TFS_TLS_PRIORITIES "NORMAL:-VERS-TLS1.0:-VERS-TLS1.1"
+
 /* Room for any numeric address with its port. */
 enum {
     TFS_ADDRESS_SIZE = 64

@@ -35,12 +35,12 @@ static void append_value(const json_t *value, struct tfs_slice template, struct 
 /* `inside` is what stands between a pair of braces. */
 static void expand_field(struct tfs_slice inside, const json_t *message, struct tfs_buffer *out)
 {
-    size_t name_len = strcspn(inside.ptr, ":?}");
+    size_t name_len = strcspn(inside.ptr, ":?!}");
     const json_t *value = json_object_getn(message, inside.ptr, name_len);
     struct tfs_slice template = tfs_slice_tail(inside, name_len);
-    if (tfs_slice_consume(&template, ": ") || !tfs_slice_consume(&template, "?"))
+    if (template.len == 0 || tfs_slice_consume(&template, ": "))
         append_value(value, template, out);
-    else if (!is_blank(value))
+    else if (tfs_slice_consume(&template, is_blank(value) ? "!" : "?"))
         expand(template, message, out);
 }
 

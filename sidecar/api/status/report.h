@@ -6,7 +6,7 @@
 #include "base/buffer.h"
 
 enum {
-    TFS_SECTION_COUNT = 3,
+    TFS_SECTION_COUNT = 5,
     TFS_MOST_COLUMNS = 8
 };
 
@@ -15,6 +15,7 @@ enum {
  *   {a}            the field; a list gives a line for each element
  *   {a: TEMPLATE}  that template for the message in the field, or for each one in the list
  *   {a?TEMPLATE}   that template, unless the field is empty, zero or false
+ *   {a!TEMPLATE}   that template, only if it is
  */
 struct tfs_section {
     const char *title;

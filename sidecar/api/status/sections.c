@@ -5,7 +5,7 @@ const struct tfs_section tfs_sections[TFS_SECTION_COUNT] = {
     {
         .title = "Role",
         .path = "/v1/leader",
-        .summary = "{role}{leader?; the leader is {leader}}{tensorflow?, which is TensorFlow's own}"
+        .summary = "{role}{leader? (decisions are made at {leader}{tensorflow?, by TensorFlow})}"
                    "{followers?; followers: {followers}}{problem?; {problem}}",
     },
     {
@@ -32,5 +32,31 @@ const struct tfs_section tfs_sections[TFS_SECTION_COUNT] = {
                     {"Missing", "{missing: {device}{worker? ({worker})}}"
                                 "{broadcasts: from broadcast {instance_key}:{missing}}"},
                     {"Error", "{error}"}},
+    },
+    {
+        .title = "Tasks",
+        .path = "/v1/tasks",
+        .summary =
+            "{dispatcher!none, as no dispatcher is configured}"
+            "{dispatcher?{num_tasks} from {dispatcher}{registered!, which does not know us yet}; "
+            "{worker_address?the worker is {worker_address}}{worker_address!no worker yet}}",
+        .rows = "tasks",
+        .total = "num_tasks",
+        .columns = {{"Task", "{task_id}"},
+                    {"Iteration", "{iteration_id}"},
+                    {"Shard", "{policy?{index} of {num_workers}, by {policy}}"},
+                    {"Elements", "{elements}"},
+                    {"State", "{state}{refusal?: {refusal}}"}},
+    },
+    {
+        .title = "Recent rewrites",
+        .path = "/v1/rewrites",
+        .summary = "{rewrites?the newest first}{rewrites!none}",
+        .rows = "rewrites",
+        .columns = {{"Time", "{time}"},
+                    {"Worker", "{workers?{index} of {workers}}"},
+                    {"Policy", "{policy}{applied_policy?, as {applied_policy}}"},
+                    {"Mode", "{mode}"},
+                    {"Result", "{refusal}{refusal!{exact?exact}{exact!not exact}}{warnings}"}},
     },
 };

@@ -1,4 +1,5 @@
-/* Gathers the status report by calling other operations, as any client would. */
+#include "sidecar/api/status/status.h"
+
 #include "base/timestamp.h"
 #include "proto/json.h"
 #include "sidecar/api/api.h"
@@ -22,8 +23,6 @@ struct gathering {
     } parts[TFS_SECTION_COUNT];
     size_t outstanding;
 };
-
-extern const struct tfs_module tfs_status_module;
 
 static bool fill_table(struct tfs_report_table *table, struct tfs_call *part)
 {
