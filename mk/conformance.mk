@@ -1,6 +1,7 @@
 # Tests in which real TensorFlow is the judge. The oracles are programs over its own C++ code.
 
-TF_ENV = $(TEST_ENV) TF_PREFIX=$(TF_PREFIX) ORACLES=$(abspath build/oracle) NO_GCE_CHECK=true \
+TF_ENV = $(TEST_ENV) TF_PREFIX=$(TF_PREFIX) LINT_PREFIX=$(LINT_PREFIX) \
+	ORACLES=$(abspath build/oracle) NO_GCE_CHECK=true \
 	TF_CPP_MIN_LOG_LEVEL=3 TF_ENABLE_ONEDNN_OPTS=0 CUDA_VISIBLE_DEVICES=
 
 .PHONY: conformance
@@ -15,5 +16,5 @@ build/oracle/%: tests/oracle/%.cc | $(TF_PYTHON)
 		-Wl,--no-as-needed -ltensorflow_cc -ltensorflow_framework -Wl,--as-needed \
 		-lprotobuf $(TF_PREFIX)/lib/libabsl_*.so -pthread
 
-conformance: $(PROGRAM) build/oracle/shard_oracle | $(TF_PYTHON)
+conformance: $(PROGRAM) build/oracle/shard_oracle | $(TF_PYTHON) $(LINT_PREFIX)/bin/ruff
 	$(TF_ENV) $(TF_PYTHON) -m pytest tests/conformance $(if $(ONLY),,-n 3 --dist loadfile) $(PICK)

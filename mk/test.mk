@@ -29,5 +29,5 @@ unit: $(UNIT_PROGRAMS)
 		else cat $$program.log; echo "FAILED: $$program"; failed=1; fi; \
 	done; exit $$failed
 
-e2e: $(PROGRAM)
+e2e: $(PROGRAM) $(addprefix $(BUILD)/,openapi.json tfsidecar.1 tfsidecar.bash)
 	$(TEST_ENV) $(PYTHON) -m pytest tests/e2e $(if $(ONLY),,-n 3) $(PICK)
