@@ -13,7 +13,9 @@ RESULTS = WORK / "results.jsonl"
 def report(name, value, unit, *, at_least=None, at_most=None, detail=""):
     """Records one figure. `detail` holds the two measurements behind a ratio."""
     met = (at_least is None or value >= at_least) and (at_most is None or value <= at_most)
-    goal = f">= {at_least}" if at_least is not None else f"<= {at_most}" if at_most else ""
+    goal = (
+        f">= {at_least}" if at_least is not None else f"<= {at_most}" if at_most is not None else ""
+    )
     figure = {"name": name, "value": value, "unit": unit, "goal": goal, "met": met}
     WORK.mkdir(parents=True, exist_ok=True)
     with RESULTS.open("a") as results:

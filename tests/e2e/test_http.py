@@ -2,23 +2,13 @@
 
 import http.client
 import os
-import socket
 import subprocess
 import time
 
 import pytest
-from harness.sidecar import PATIENCE, wait_for
+from harness.sidecar import PATIENCE, post_head, wait_for
 
 PROTOBUF = "application/x-protobuf"
-
-
-def open_socket(sidecar):
-    host, port = sidecar.address.split(":")
-    return socket.create_connection((host, port), PATIENCE)
-
-
-def post_head(path, length, extra=""):
-    return f"POST {path} HTTP/1.1\r\nHost: localhost\r\nContent-Length: {length}\r\n{extra}\r\n".encode()
 
 
 def status_from(connection):
@@ -91,16 +81,16 @@ def test_a_body_one_byte_past_its_limit_is_refused(serve, path, limit):
     wait_for(lambda: sidecar.metrics()["inflight_bytes"] == 0)
 
 
-@pytest.mark.parametrize("extra", ["", "Expect: 100-continue\r\n"])
+@pytest.mark.parametrize("extra", [[], ["Expect: 100-continue"]])
 def test_a_huge_body_is_refused_before_it_is_sent(serve, extra):
-    with open_socket(serve()) as connection:
-        connection.sendall(post_head("/v1/echo", 2**31 + 1, extra))
+    with serve().open_socket() as connection:
+        connection.sendall(post_head("/v1/echo", 2**31 + 1, *extra))
         assert status_from(connection) == 413
 
 
 def test_graphs_in_flight_share_a_budget_that_a_disconnect_gives_back(serve):
     sidecar = serve(limits={"graph_bytes": 100_000, "inflight_bytes": 150_000})
-    with open_socket(sidecar) as stalled:
+    with sidecar.open_socket() as stalled:
         stalled.sendall(post_head("/v1/echo", 100_000))
         wait_for(lambda: sidecar.metrics()["inflight_bytes"] == 100_000)
         assert "limits.inflight_bytes" in sidecar.post("/v1/echo", bytes(50_001)).json["message"]
@@ -112,7 +102,7 @@ def test_graphs_in_flight_share_a_budget_that_a_disconnect_gives_back(serve):
     "opening", [b"GET /healthz HTTP/1.1\r\nX: ", post_head("/v1/echo", 1_000_000)]
 )
 def test_a_client_that_trickles_is_cut_off(serve, opening):
-    with open_socket(serve(limits={"idle": "300ms"})) as connection:
+    with serve(limits={"idle": "300ms"}).open_socket() as connection:
         connection.sendall(opening)
         with pytest.raises(ConnectionError):
             for _ in range(1000):
@@ -122,7 +112,7 @@ def test_a_client_that_trickles_is_cut_off(serve, opening):
 
 def test_a_client_that_is_silent_or_never_reads_is_cut_off(serve):
     sidecar = serve(limits={"idle": "500ms"})
-    with open_socket(sidecar) as silent, open_socket(sidecar) as deaf:
+    with sidecar.open_socket() as silent, sidecar.open_socket() as deaf:
         deaf.sendall(post_head("/v1/echo", 30_000_000) + bytes(30_000_000))
         assert silent.recv(1) == b""
         wait_for(lambda: sidecar.metrics()["inflight_bytes"] == 0)
@@ -130,7 +120,7 @@ def test_a_client_that_is_silent_or_never_reads_is_cut_off(serve):
 
 def test_idle_connections_make_room_for_a_probe(serve):
     sidecar = serve(prefix=["prlimit", "--nofile=128"])
-    crowd = [open_socket(sidecar) for _ in range(300)]
+    crowd = [sidecar.open_socket() for _ in range(300)]
     sidecar.get("/healthz").ok()
     assert crowd[0].recv(1) == b""
     for connection in crowd:
@@ -139,7 +129,7 @@ def test_idle_connections_make_room_for_a_probe(serve):
 
 def test_sigterm_finishes_an_upload_in_progress(serve):
     sidecar = serve()
-    with open_socket(sidecar) as upload:
+    with sidecar.open_socket() as upload:
         upload.sendall(post_head("/v1/echo", 2) + b"a")
         wait_for(lambda: sidecar.metrics()["inflight_bytes"] == 2)
         kept_alive = sidecar.connect()

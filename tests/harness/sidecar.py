@@ -41,6 +41,12 @@ def free_port():
         return listener.getsockname()[1]
 
 
+def post_head(path, length, *headers):
+    """The start of a request, for a test that sends the body slowly or never."""
+    lines = [f"POST {path} HTTP/1.1", "Host: localhost", f"Content-Length: {length}", *headers]
+    return "\r\n".join([*lines, "", ""]).encode()
+
+
 @dataclass
 class Reply:
     status: int
@@ -122,6 +128,10 @@ class Sidecar:
             return http.client.HTTPSConnection(self.address, timeout=PATIENCE, context=self.tls)
         return http.client.HTTPConnection(self.address, timeout=PATIENCE)
 
+    def open_socket(self):
+        host, port = self.address.rsplit(":", 1)
+        return socket.create_connection((host, port), PATIENCE)
+
     def request(self, method, path, body=None, headers=None):
         """A dict goes as JSON; bytes go as they are."""
         if isinstance(body, dict):
@@ -151,6 +161,9 @@ class Sidecar:
     def memory_kib(self, field="VmRSS"):
         status = Path(f"/proc/{self.process.pid}/status").read_text()
         return int(re.search(rf"{field}:\s+(\d+)", status)[1])
+
+    def descriptors(self):
+        return len(os.listdir(f"/proc/{self.process.pid}/fd"))
 
     def kill(self):
         self.process.kill()

@@ -1,0 +1,55 @@
+"""Start-up time and idle memory, beside those of a program that only loads TensorFlow."""
+
+import http.client
+import os
+import re
+import statistics
+import subprocess
+import time
+
+from bench.report import report
+from harness.sidecar import DATA, PROGRAM, ROOT, Sidecar, free_port
+
+ORACLE = f"{os.environ['ORACLES']}/shard_oracle"
+
+
+def seconds_to_ready():
+    address = f"127.0.0.1:{free_port()}"
+    command = [PROGRAM, "serve", "--config", ROOT / "configs/demo.yaml", "--listen", address]
+    start = time.perf_counter()
+    with subprocess.Popen(command, stderr=subprocess.PIPE) as server:
+        next(line for line in server.stderr if b"is serving" in line)
+        connection = http.client.HTTPConnection(address)
+        connection.request("GET", "/readyz")
+        assert connection.getresponse().status == 200
+        seconds = time.perf_counter() - start
+        server.terminate()
+    return seconds
+
+
+def oracle_seconds():
+    start = time.perf_counter()
+    subprocess.run([ORACLE, "url", "host:1"], check=True, capture_output=True)
+    return time.perf_counter() - start
+
+
+def oracle_idle_kib():
+    command = [ORACLE, "bench", "data", "2", DATA / "shard/range_plain.pb"]
+    return int(re.search(r"startup_rss_kib=(\d+)", subprocess.check_output(command, text=True))[1])
+
+
+def main():
+    ours = statistics.median(seconds_to_ready() for _ in range(21))
+    theirs = statistics.median(oracle_seconds() for _ in range(7))
+    detail = f"{theirs * 1e3:.0f} ms, {ours * 1e3:.1f} ms"
+    report("Start to ready: TensorFlow / ours", theirs / ours, "x", at_least=30, detail=detail)
+
+    with Sidecar(workers=[f"feed-{index}:%port%" for index in range(3)]) as sidecar:
+        idle, peer = sidecar.wait_ready().memory_kib() * 1024 / 1e6, oracle_idle_kib() * 1024 / 1e6
+    report("Idle memory", idle, "MB", at_most=8)
+    detail = f"{peer:.0f} MB, {idle:.1f} MB"
+    report("Idle memory: TensorFlow / ours", peer / idle, "x", at_least=20, detail=detail)
+
+
+if __name__ == "__main__":
+    main()
