@@ -90,7 +90,7 @@ def test_the_statefulsets_sidecars_find_their_index_and_leader(tmp_path):
             stack.enter_context(process)
             stack.callback(process.terminate)
             url = f"http://{pod['POD_IP']}:{http}"
-            for probe in "startupProbe", "livenessProbe":
+            for probe in "startupProbe", "livenessProbe", "readinessProbe":
                 command = [
                     "curl",
                     "-sf",
