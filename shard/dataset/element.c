@@ -13,7 +13,7 @@
 struct tfs_element tfs_element_of(const struct tfs_stage *stage)
 {
     struct tfs_element element = {0};
-    struct tfs_slice rest = stage->declarer->node->bytes;
+    struct tfs_slice rest = stage->declarer->node->attrs;
     for (struct tfs_attr attr; tfs_attr_next(&rest, &attr);) {
         if (tfs_slice_is(attr.name, "output_types") || tfs_slice_is(attr.name, "Toutput_types"))
             element.types = attr.value;

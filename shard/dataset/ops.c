@@ -16,7 +16,7 @@ static const struct tfs_op ops[] = {
     {"AssertCardinalityDataset", "assert_cardinality", TFS_ROLE_ASSERT_COUNT, "dn", TFS_WALKABLE},
     {"AssertNextDataset", "assert_next", TFS_ROLE_PASS, "d.", TFS_WALKABLE},
     {"AssertPrevDataset", "assert_prev", TFS_ROLE_PASS, "d."},
-    VALUE("Assign*", TFS_OPAQUE),
+    VALUE("Assign*", TFS_OPAQUE | TFS_INITIALIZES),
     {"AutoShardDataset", "auto_shard", TFS_ROLE_SEQUENTIAL, "d..", TFS_OPAQUE},
     {"BatchDataset", "batch", TFS_ROLE_BATCH, "dn", TFS_WALKABLE},
     {"BatchDatasetV2", "batch", TFS_ROLE_BATCH, "dnr", TFS_WALKABLE},
@@ -77,7 +77,7 @@ static const struct tfs_op ops[] = {
     VALUE("LogUniformCandidateSampler", TFS_DRAWS | TFS_STATEFUL),
     VALUE("LookupTableExportV2", TFS_STATEFUL),
     VALUE("LookupTableFindV2", TFS_STATEFUL),
-    VALUE("LookupTableImport*", TFS_OPAQUE),
+    VALUE("LookupTableImport*", TFS_OPAQUE | TFS_INITIALIZES),
     VALUE("LookupTableInsert*", TFS_OPAQUE),
     VALUE("LookupTableRemove*", TFS_OPAQUE),
     VALUE("LookupTableSizeV2", TFS_STATEFUL),
@@ -237,11 +237,9 @@ const struct tfs_op *tfs_op_find(struct tfs_slice name)
         else
             low = middle + 1;
     }
-    for (; name.len >= strlen("Dataset"); name = tfs_slice_tail(name, 1)) {
-        if (tfs_slice_starts(name, "Dataset"))
-            return &tfs_unlisted_op;
-    }
-    return &tfs_value_op;
+    bool is_dataset =
+        memchr(name.ptr, 'D', name.len) && memmem(name.ptr, name.len, "Dataset", strlen("Dataset"));
+    return is_dataset ? &tfs_unlisted_op : &tfs_value_op;
 }
 
 static bool is_list(char letter)

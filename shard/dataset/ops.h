@@ -57,7 +57,9 @@ enum tfs_op_flag {
     TFS_DRAWS = 1 << 11,    /* It draws random numbers, from the attributes seed and seed2. */
     TFS_CALLS = 1 << 12,
     TFS_OPENS_FILE = 1 << 13,
-    TFS_INERT = 1 << 14, /* It cannot tell one batch from another. */
+    TFS_INITIALIZES =
+        1 << 14,         /* Outside a function, it only gives a table or variable its value. */
+    TFS_INERT = 1 << 15, /* It cannot tell one batch from another. */
 };
 
 /* The letters that name an op's inputs, in order. "." is one that does not matter here. */

@@ -27,12 +27,12 @@ static enum tfs_code read_calls(struct reader *reader, struct tfs_stage *stage,
 static bool may_call(const struct tfs_op *op)
 {
     return (op->flags & TFS_CALLS) || op->role == TFS_ROLE_UNLISTED ||
-           (tfs_op_has(op, TFS_OTHERS) && op->role > TFS_ROLE_READER);
+           (op->role > TFS_ROLE_READER && tfs_op_has(op, TFS_OTHERS));
 }
 
 struct tfs_callees tfs_stage_callees(const struct tfs_stage *stage)
 {
-    return (struct tfs_callees){may_call(stage->op) ? stage->node->bytes : TFS_LITERAL("")};
+    return (struct tfs_callees){stage->body ? stage->node->attrs : TFS_LITERAL("")};
 }
 
 struct tfs_body *tfs_pipeline_next_callee(const struct tfs_pipeline *pipeline,
@@ -69,7 +69,7 @@ enum tfs_code tfs_body_open(const struct tfs_pipeline *caller, struct tfs_body *
 /* Whether the op's name and attributes tell all, so that its inputs need not be looked up. */
 static bool speaks_for_itself(const struct tfs_stage *stage)
 {
-    return strspn(stage->op->inputs, "d*f.") == strlen(stage->op->inputs) &&
+    return !stage->op->inputs[strspn(stage->op->inputs, "d*f.")] &&
            stage->op->role != TFS_ROLE_FILTER && stage->op->role != TFS_ROLE_SEQUENTIAL &&
            !(stage->body && stage->body->count == TFS_ENDLESS);
 }
@@ -169,7 +169,7 @@ static enum tfs_code find_body(struct reader *reader, const struct tfs_node *cal
 static enum tfs_code read_calls(struct reader *reader, struct tfs_stage *stage,
                                 struct tfs_error *err)
 {
-    struct tfs_callees callees = tfs_stage_callees(stage);
+    struct tfs_callees callees = {may_call(stage->op) ? stage->node->attrs : TFS_LITERAL("")};
     for (struct tfs_slice name; tfs_callees_next(&callees, &name);) {
         struct tfs_body *body;
         TFS_TRY(find_body(reader, stage->node, name, &body, err));
@@ -258,6 +258,8 @@ static enum tfs_code read_stage(struct reader *reader, struct tfs_pipeline *pipe
     if (stage->op == &tfs_value_op && !pipeline->graph->function &&
         tfs_attr_find(stage->node, "output_shapes").ptr)
         stage->op = &tfs_unlisted_op;
+    if ((stage->op->flags & TFS_INITIALIZES) && !pipeline->graph->function)
+        stage->op = &tfs_value_op;
     TFS_TRY(read_inputs(pipeline, stage, err));
     TFS_TRY(read_calls(reader, stage, err));
     stage->own = (uint16_t)tfs_stage_own_traits(stage);

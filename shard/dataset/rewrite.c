@@ -67,10 +67,12 @@ static struct tfs_slice add_block_shard(struct rewriter *rewriter, struct tfs_ch
                                         struct tfs_element element)
 {
     struct tfs_element stacked = {element.types, tfs_element_stacked(element, rewriter->arena)};
-    const struct tfs_slice inputs[] = {input,
-                                       tfs_change_add_int(change, "tfsidecar/block", cut->block),
- tfs_change_add_const(change, "tfsidecar/drop_remainder", TFS_DT_BOOL, tfs_value_of_int(rewriter->arena, TFS_DT_BOOL, false)),
- };
+    const struct tfs_slice inputs[] = {
+        input,
+        tfs_change_add_int(change, "tfsidecar/block", cut->block),
+        tfs_change_add_const(change, "tfsidecar/drop_remainder", TFS_DT_BOOL,
+                             tfs_value_of_int(rewriter->arena, TFS_DT_BOOL, false)),
+    };
     struct tfs_slice blocks = add_dataset(
         change, "tfsidecar/blocks",
         (struct tfs_draft){.op = TFS_LITERAL("BatchDatasetV2"), TFS_INPUTS(inputs)}, stacked, NULL);

@@ -28,7 +28,7 @@ bool tfs_attr_next(struct tfs_slice *rest, struct tfs_attr *out)
 
 struct tfs_slice tfs_attr_find(const struct tfs_node *node, const char *name)
 {
-    struct tfs_slice rest = node->bytes, wanted = tfs_slice_of(name), value = {0};
+    struct tfs_slice rest = node->attrs, wanted = tfs_slice_of(name), value = {0};
     for (struct tfs_attr attr; tfs_attr_next(&rest, &attr);) {
         if (tfs_slice_equal(attr.name, wanted))
             value = attr.value;
@@ -51,23 +51,29 @@ struct tfs_slice tfs_attr_string(const struct tfs_node *node, const char *name)
     return tfs_wire_find_bytes(tfs_attr_find(node, name), TFS_ATTR_STRING);
 }
 
+/* A value is one thing, and a list holds one kind of thing, so the first field tells. */
+static bool starts_with(struct tfs_slice message, uint32_t number)
+{
+    return message.len > 0 && message.ptr[0] == (char)(number << 3 | TFS_WIRE_LEN);
+}
+
 bool tfs_callees_next(struct tfs_callees *callees, struct tfs_slice *name)
 {
-    struct tfs_field field;
-    for (;;) {
-        while (tfs_wire_take(&callees->list, &field)) {
-            if (tfs_field_is(&field, TFS_ATTR_LIST_FUNCTION, TFS_WIRE_LEN))
-                goto found;
-        }
+    struct tfs_field function;
+    while (!starts_with(callees->list, TFS_ATTR_LIST_FUNCTION) ||
+           !tfs_wire_take(&callees->list, &function)) {
         struct tfs_attr attr;
         if (!tfs_attr_next(&callees->attrs, &attr))
             return false;
-        if (tfs_wire_find(attr.value, TFS_ATTR_FUNCTION, TFS_WIRE_LEN, &field))
-            goto found;
-        callees->list = tfs_wire_find_bytes(attr.value, TFS_ATTR_LIST);
+        bool is_list = starts_with(attr.value, TFS_ATTR_LIST);
+        if (!(is_list || starts_with(attr.value, TFS_ATTR_FUNCTION)) ||
+            !tfs_wire_take(&attr.value, &function))
+            continue;
+        if (!is_list)
+            break;
+        callees->list = function.payload;
     }
-found:
-    *name = tfs_wire_find_bytes(field.payload, FUNCTION_NAME);
+    *name = tfs_wire_find_bytes(function.payload, FUNCTION_NAME);
     return true;
 }
 

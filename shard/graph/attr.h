@@ -21,7 +21,7 @@ struct tfs_attr {
     struct tfs_slice value;
 };
 
-/* Each attribute in turn, repeats included. Start `rest` at the node's `bytes`. */
+/* Each attribute in turn, repeats included. Start `rest` at the node's `attrs`. */
 bool tfs_attr_next(struct tfs_slice *rest, struct tfs_attr *out);
 
 /* The value of the last attribute of that name. If there is none, its `ptr` is NULL. */
@@ -35,7 +35,7 @@ struct tfs_slice tfs_attr_string(const struct tfs_node *node, const char *name);
 
 /* Walks the names of all functions that a node's attributes hold, alone or in lists. */
 struct tfs_callees {
-    struct tfs_slice attrs; /* Start it at the node's `bytes`. */
+    struct tfs_slice attrs; /* Start it at the node's `attrs`. */
     struct tfs_slice list;
 };
 

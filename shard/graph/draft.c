@@ -4,42 +4,62 @@
 
 enum {
     SHORTEST_BORROWED = 256,
-    SMALLEST_CHUNK = 768,
+    SMALLEST_CHUNK = 1024,
     LARGEST_CHUNK = 256 * 1024,
-    LONGEST_HEADER = 20,
+    LONGEST_HEADER = 11,
 };
 
-static void put_copy(struct tfs_node_writer *writer, struct tfs_slice bytes)
+/* Hands the bytes that were copied since the last time over to the rope. */
+static void flush(struct tfs_node_writer *writer)
+{
+    struct tfs_buffer *chunk = &writer->chunk;
+    if (chunk->len == 0)
+        return;
+    tfs_rope_borrow(&writer->rope, tfs_buffer_slice(chunk));
+    *chunk =
+        (struct tfs_buffer){chunk->data + chunk->len, .capacity = chunk->capacity - chunk->len};
+}
+
+/* A chunk never grows, since the rope points into it. False when out of memory. */
+static inline bool make_room(struct tfs_node_writer *writer, size_t len)
+{
+    if (len <= writer->chunk.capacity - writer->chunk.len)
+        return true;
+    flush(writer);
+    size_t size = writer->rope.len < LARGEST_CHUNK ? writer->rope.len : LARGEST_CHUNK;
+    size += SMALLEST_CHUNK + len;
+    char *data = tfs_arena_alloc(writer->rope.arena, size);
+    writer->chunk = (struct tfs_buffer){data, .capacity = data ? size : 0};
+    writer->rope.failed |= !data;
+    return data;
+}
+
+static inline void put_copy(struct tfs_node_writer *writer, struct tfs_slice bytes)
 {
     if (bytes.len == 0)
         return;
-    if (bytes.len > writer->room) {
-        size_t size = writer->rope.len < LARGEST_CHUNK ? writer->rope.len : LARGEST_CHUNK;
-        size += SMALLEST_CHUNK + bytes.len;
-        writer->spare = tfs_arena_alloc(writer->rope.arena, size);
-        writer->room = writer->spare ? size : 0;
-    }
-    if (!writer->spare || !bytes.ptr) {
+    if (!bytes.ptr) {
         writer->rope.failed = true;
-        return;
+    } else if (make_room(writer, bytes.len)) {
+        memcpy(writer->chunk.data + writer->chunk.len, bytes.ptr, bytes.len);
+        writer->chunk.len += bytes.len;
     }
-    memcpy(writer->spare, bytes.ptr, bytes.len);
-    tfs_rope_borrow(&writer->rope, (struct tfs_slice){writer->spare, bytes.len});
-    writer->spare += bytes.len;
-    writer->room -= bytes.len;
 }
 
 /* Each function below returns the size of what it puts. With no writer, it only measures. */
 
-static size_t put_header(struct tfs_node_writer *writer, uint32_t number, size_t len)
+/* Every field number here fits in a tag of one byte. */
+static inline size_t put_header(struct tfs_node_writer *writer, uint32_t number, size_t len)
 {
-    if (writer) {
-        char bytes[LONGEST_HEADER];
-        struct tfs_buffer header = {bytes, .capacity = sizeof bytes};
-        tfs_write_header(&header, number, len);
-        put_copy(writer, tfs_buffer_slice(&header));
+    if (writer && make_room(writer, LONGEST_HEADER)) {
+        struct tfs_buffer *chunk = &writer->chunk;
+        chunk->data[chunk->len++] = (char)(number << 3 | TFS_WIRE_LEN);
+        if (len < 0x80)
+            chunk->data[chunk->len++] = (char)len;
+        else
+            tfs_write_bare_varint(chunk, len);
     }
-    return tfs_len_field_size(number, len) - len;
+    return len < 0x80 ? 2 : 1 + tfs_varint_size(len);
 }
 
 static size_t put_bytes(struct tfs_node_writer *writer, uint32_t number, struct tfs_slice bytes)
@@ -52,10 +72,12 @@ static size_t put_bytes(struct tfs_node_writer *writer, uint32_t number, struct 
 
 static size_t put_kept(struct tfs_node_writer *writer, struct tfs_slice run)
 {
-    if (writer && run.len < SHORTEST_BORROWED)
+    if (writer && run.len < SHORTEST_BORROWED) {
         put_copy(writer, run);
-    else if (writer)
+    } else if (writer) {
+        flush(writer);
         tfs_rope_borrow(&writer->rope, run);
+    }
     return run.len;
 }
 
@@ -71,8 +93,10 @@ static size_t put_attr(struct tfs_node_writer *writer, const struct tfs_draft_at
         put_bytes(writer, TFS_ENTRY_KEY, attr->name);
         put_header(writer, TFS_ENTRY_VALUE, value_len);
         put_copy(writer, attr->value);
-        if (attr->tail)
+        if (attr->tail) {
+            flush(writer);
             tfs_rope_borrow_rope(&writer->rope, attr->tail);
+        }
     }
     return tfs_len_field_size(TFS_NODE_ATTR, entry_len);
 }
@@ -141,4 +165,5 @@ void tfs_draft_write(struct tfs_node_writer *writer, uint32_t number, const stru
 {
     put_header(writer, number, put_node(NULL, draft));
     put_node(writer, draft);
+    flush(writer);
 }

@@ -29,11 +29,10 @@ struct tfs_draft {
  * ones, such as tensors, are borrowed. Start from `{.rope = {.arena = a}}`. */
 struct tfs_node_writer {
     struct tfs_rope rope;
-    char *spare;
-    size_t room;
+    struct tfs_buffer chunk; /* Where the next short runs go. */
 };
 
-/* Appends `draft` as field `number`. Only `base` and the tails need to outlive the call. Running
- * out of memory, now or in making a part of the draft, sets `rope.failed`. */
+/* Appends `draft` as field `number`, which is below 16. Only `base` and the tails need to outlive
+ * the call. Running out of memory, now or in making a part of the draft, sets `rope.failed`. */
 void tfs_draft_write(struct tfs_node_writer *writer, uint32_t number,
                      const struct tfs_draft *draft);

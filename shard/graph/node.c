@@ -29,6 +29,8 @@ static enum tfs_code read_fields(struct tfs_node *node, uint64_t max_depth, stru
         TFS_TRY(tfs_wire_next(&in, &field, err));
         if (field.type != TFS_WIRE_LEN)
             continue;
+        if (field.number == TFS_NODE_ATTR && node->attrs.len == 0)
+            node->attrs = (struct tfs_slice){field.raw.ptr, field.raw.len + in.len};
         if (field.number == TFS_NODE_ATTR)
             TFS_TRY(check_attr_depth(field.payload, max_depth, err));
         else if (field.number == TFS_NODE_INPUT)
@@ -47,7 +49,7 @@ enum tfs_code tfs_node_read(const struct tfs_field *field, uint64_t max_depth, s
                             struct tfs_error *err)
 {
     const struct tfs_slice none = TFS_LITERAL("");
-    *out = (struct tfs_node){field->raw, field->payload, none, none, none};
+    *out = (struct tfs_node){field->raw, field->payload, none, none, none, none};
     if (read_fields(out, max_depth, err) != TFS_OK)
         return tfs_error_prefix(err, "node %s is damaged", TFS_QUOTE(out->name));
     if (out->name.len == 0)

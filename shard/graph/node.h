@@ -29,6 +29,7 @@ struct tfs_input {
 struct tfs_node {
     struct tfs_slice raw;   /* The whole field of the graph or function, tag included. */
     struct tfs_slice bytes; /* The NodeDef. */
+    struct tfs_slice attrs; /* Its tail, from the first attribute on. */
     struct tfs_slice name;
     struct tfs_slice op;
     struct tfs_slice device;

@@ -59,7 +59,9 @@ def in_process(name, theirs):
     safe, copy = time_ours(name, "safe")
     detail = f"{safe:,.1f} us against {theirs:,} us"
     goal = 200 if name in SMALL else None
-    report(f"shard {name}: faster than TensorFlow", theirs / safe, "x", at_least=goal, detail=detail)
+    report(
+        f"shard {name}: faster than TensorFlow", theirs / safe, "x", at_least=goal, detail=detail
+    )
     if name in LARGE:
         detail = f"{safe:,.0f} us against {copy:,.0f} us"
         report(f"shard {name}: time of a plain copy", safe / copy, "x", at_most=2, detail=detail)

@@ -28,7 +28,8 @@ static enum tfs_code rewrite(struct tfs_slice graph, const struct tfs_shard_opti
 
 static int by_time(const void *a, const void *b)
 {
-    return (*(const uint64_t *)a > *(const uint64_t *)b) - (*(const uint64_t *)a < *(const uint64_t *)b);
+    return (*(const uint64_t *)a > *(const uint64_t *)b) -
+           (*(const uint64_t *)a < *(const uint64_t *)b);
 }
 
 static double median_micros(uint64_t *nanos, size_t count)
@@ -38,7 +39,8 @@ static double median_micros(uint64_t *nanos, size_t count)
     return (double)nanos[middle] / 1e3;
 }
 
-static enum tfs_code measure(const char *mode, struct tfs_slice graph, struct tfs_buffer *out, struct tfs_error *err)
+static enum tfs_code measure(const char *mode, struct tfs_slice graph, struct tfs_buffer *out,
+                             struct tfs_error *err)
 {
     static uint64_t rewrites[MOST_RUNS], copies[MOST_RUNS];
     struct tfs_shard_options options = {TFS_POLICY_FILE_OR_DATA, .workers = 8, .index = 7,

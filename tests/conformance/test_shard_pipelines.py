@@ -64,7 +64,9 @@ def test_three_registered_workers_read_each_record_once(sidecar, files):
 
 
 def test_the_table_has_every_dataset_op_with_its_inputs(sidecar):
-    registry = OpList.FromString(pywrap_tf_session.TF_GetBuffer(pywrap_tf_session.TF_GetAllOpList()))
+    registry = OpList.FromString(
+        pywrap_tf_session.TF_GetBuffer(pywrap_tf_session.TF_GetAllOpList())
+    )
     ops = [op for op in registry.op if "Dataset" in op.name]
     assert len(ops) > 120
     for op in ops:
@@ -153,6 +155,13 @@ def test_python_and_variables_are_never_called_exact(sidecar):
         assert (plan["exact"], hazards(plan)) == (False, {"outside_state": "remains"})
 
 
+def test_reading_a_table_or_a_variable_is_exact(sidecar):
+    keys, offset = tf.range(9, dtype=tf.int64), tf.Variable(1, dtype=tf.int64)
+    table = tf.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer(keys, keys), -1)
+    dataset = Dataset.range(9).map(lambda n: table.lookup(n) + offset)
+    assert explain(sidecar, dataset)["exact"]
+
+
 def test_endless_inner_datasets_hide_later_files_but_endless_labels_do_not(sidecar, files):
     names = Dataset.from_tensor_slices(files)
     hiding = names.interleave(lambda name: read(name).repeat(), cycle_length=2)
@@ -186,7 +195,9 @@ def test_fast_deals_whole_batches_to_a_function_that_sees_them(sidecar):
     (cut,) = explain(sidecar, dataset, "mode=fast")["cuts"]
     assert (cut["kind"], cut["block"]) == ("slice", "4")
     whole = records(load(as_elsewhere(serialize(dataset)), dataset.element_spec))
-    assert [records(s) for s in shards(sidecar, dataset, "mode=fast")] == [whole[i::3] for i in range(3)]
+    assert [records(s) for s in shards(sidecar, dataset, "mode=fast")] == [
+        whole[i::3] for i in range(3)
+    ]
     assert explain(sidecar, compress(batches), "mode=fast")["cuts"][0]["block"] == "1"
 
 

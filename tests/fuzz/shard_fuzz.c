@@ -7,7 +7,8 @@
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
 /* What the rewrite yields must be a graph again, and `explain` must have said the same. */
-static void shard(struct tfs_slice graph, const struct tfs_shard_options *options, struct tfs_arena *arena)
+static void shard(struct tfs_slice graph, const struct tfs_shard_options *options,
+                  struct tfs_arena *arena)
 {
     struct tfs_error err;
     struct tfs_shard_result result;

@@ -81,12 +81,22 @@ static void each_harm_is_found_and_met(void **state)
     }
 }
 
+static void filling_a_lookup_table_is_no_outside_state(void **state)
+{
+    (void)state;
+    struct tfs_shard_options options = options_of(TFS_POLICY_FILE, TFS_MODE_SAFE);
+    struct tfs_plan *plan;
+    assert_ok(tfs_shard_plan(corpus("lookup_hash_table"), &options, &arena, &plan, &err), &err);
+    assert_true(plan->exact);
+}
+
 static void only_a_pinned_graph_changes_with_the_seed(void **state)
 {
     (void)state;
     struct tfs_shard_options first = options_of(TFS_POLICY_DATA, TFS_MODE_SAFE), second = first;
     second.seed = 1;
-    struct tfs_slice unseeded = corpus("range_shuffle_unseeded"), seeded = corpus("range_shuffle_seeded");
+    struct tfs_slice unseeded = corpus("range_shuffle_unseeded"),
+                     seeded = corpus("range_shuffle_seeded");
     assert_true(tfs_slice_equal(shard(unseeded, first), shard(unseeded, first)));
     assert_false(tfs_slice_equal(shard(unseeded, first), shard(unseeded, second)));
     assert_true(tfs_slice_equal(shard(seeded, first), shard(seeded, second)));
@@ -96,13 +106,14 @@ static void off_and_a_single_worker_keep_every_byte(void **state)
 {
     (void)state;
     struct tfs_slice graph = corpus("slices_keras_style");
-    struct tfs_shard_options alone = {TFS_POLICY_DATA, .workers = 1, .limits = TFS_DEFAULT_GRAPH_LIMITS};
+    struct tfs_shard_options alone = {TFS_POLICY_DATA, .workers = 1,
+                                      .limits = TFS_DEFAULT_GRAPH_LIMITS};
     assert_true(tfs_slice_equal(shard(graph, options_of(TFS_POLICY_OFF, TFS_MODE_SAFE)), graph));
     assert_true(tfs_slice_equal(shard(graph, alone), graph));
 }
 
-static enum tfs_code shard_and_explain(struct tfs_slice graph, const struct tfs_shard_options *options,
-                                       size_t *size)
+static enum tfs_code shard_and_explain(struct tfs_slice graph,
+                                       const struct tfs_shard_options *options, size_t *size)
 {
     struct tfs_arena scratch = {0};
     struct tfs_shard_result result;
@@ -119,8 +130,9 @@ static void each_allocation_may_fail(void **state)
 {
     (void)state;
     static const char *const graphs[] = {
-        "files_parallel_interleave", "slices_keras_style", "make_csv_default", "zip_aligned_files",
-        "range_rebatch", "after_assert_cardinality", "after_random_augment",
+        "files_parallel_interleave", "slices_keras_style", "make_csv_default",
+        "zip_aligned_files",         "range_rebatch",      "after_assert_cardinality",
+        "after_random_augment",
     };
     for (size_t i = 0; i < TFS_COUNT(graphs) * TFS_MODE_COUNT; i++) {
         struct tfs_slice graph = corpus(graphs[i / TFS_MODE_COUNT]);
@@ -146,6 +158,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_table_is_in_order_so_every_row_is_found),
         cmocka_unit_test(each_harm_is_found_and_met),
+        cmocka_unit_test(filling_a_lookup_table_is_no_outside_state),
         cmocka_unit_test(only_a_pinned_graph_changes_with_the_seed),
         cmocka_unit_test(off_and_a_single_worker_keep_every_byte),
         cmocka_unit_test(each_allocation_may_fail),

@@ -97,9 +97,11 @@ static void limits_hold_to_the_unit(void **state)
     add("a", "Const", "");
     add("b", "Const", "");
     struct tfs_slice input = tfs_buffer_slice(&bytes);
-    const struct tfs_graph_limits limits[] = {{input.len, 2, 9}, {input.len - 1, 2, 9}, {input.len, 1, 9}};
+    const struct tfs_graph_limits limits[] = {
+        {input.len, 2, 9}, {input.len - 1, 2, 9}, {input.len, 1, 9}};
     for (size_t i = 0; i < TFS_COUNT(limits); i++)
-        assert_int_equal(tfs_graph_index(input, limits[i], &arena, &graph, &err), i == 0 ? TFS_OK : TFS_RESOURCE_EXHAUSTED);
+        assert_int_equal(tfs_graph_index(input, limits[i], &arena, &graph, &err),
+                         i == 0 ? TFS_OK : TFS_RESOURCE_EXHAUSTED);
 }
 
 static void a_while_loop_sorts_but_another_cycle_does_not(void **state)
@@ -135,7 +137,8 @@ static void an_edit_borrows_what_it_keeps_and_takes_no_name_twice(void **state)
     assert_ok(tfs_editor_init(&editor, &graph, &err), &err);
     assert_slice(tfs_editor_name(&editor, TFS_LITERAL("new")), "new_1");
     assert_slice(tfs_editor_name(&editor, TFS_LITERAL("new")), "new_2");
-    tfs_editor_replace(&editor, &(struct tfs_draft){&graph.nodes[0], .device = TFS_LITERAL("/cpu:0")});
+    tfs_editor_replace(&editor,
+                       &(struct tfs_draft){&graph.nodes[0], .device = TFS_LITERAL("/cpu:0")});
     assert_ok(tfs_editor_finish(&editor, &out, &err), &err);
     assert_true(arena.used < bytes.capacity * 2 + sizeof tensor);
 
