@@ -4,6 +4,7 @@
 
 #include "proto/writer.h"
 #include "sidecar/api/shard/shard.h"
+#include "sidecar/relay/digest.h"
 #include "sidecar/relay/plan.h"
 #include "sidecar/relay/relay.h"
 #include "sidecar/system/log.h"
@@ -132,7 +133,8 @@ static void shard_off_loop(uv_work_t *work)
 {
     struct tfs_handover *handover = TFS_CONTAINER_OF(work, struct tfs_handover, work);
     struct tfs_handover_item *item = &handover->items[handover->next];
-    uint64_t fingerprint = tfs_shard_fingerprint(item->task.graph, &item->plan);
+    uint64_t digest = tfs_relay_digest(item->task.graph);
+    uint64_t fingerprint = tfs_shard_fingerprint(TFS_KEY_OF(digest), &item->plan);
     if (fingerprint != item->fingerprint)
         item->plan.skip = 0;
     item->fingerprint = fingerprint;

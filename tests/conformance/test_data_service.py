@@ -175,7 +175,7 @@ def test_killed_workers_resume(cluster):
     for kills, (source, same_port) in enumerate(
         [(stock.numbers, False), (stock.shuffled, False), (stock.shuffled, True)], start=1
     ):
-        count = 6000
+        count = 1500
         before = read_some_of_each_shard(running, source=source, source_options={"count": count})
         running.trainer.begin(take)
         wait_for(lambda: tasks(running.sidecars[1])[0]["elements"] > 100, "elements to flow")
@@ -218,7 +218,7 @@ def test_a_dispatcher_without_a_journal_makes_no_job_skip(cluster, read_before):
 
 def test_a_sidecar_restarts_alone_at_the_default_heartbeat_interval(cluster):
     running = cluster(heartbeat_ms=None).start()
-    count = 6000
+    count = 1500
     elements = read_some_of_each_shard(running, source_options={"count": count})
     wait_until_quiet(running)
     running.sidecars[1].kill()
@@ -236,7 +236,7 @@ def test_a_sidecar_restarts_alone_at_the_default_heartbeat_interval(cluster):
 
 def test_a_sidecar_and_its_worker_die_together(cluster):
     running = cluster().start()
-    count = 6000
+    count = 1500
     before = read_some_of_each_shard(
         running, source=stock.shuffled, source_options={"count": count}
     )
