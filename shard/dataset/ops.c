@@ -25,7 +25,7 @@ static const struct tfs_op ops[] = {
     {"CSVDatasetV2", "CsvDataset", TFS_ROLE_READER, "f*", TFS_STATEFUL},
     {"CacheDataset", "cache", TFS_ROLE_PASS, "dF", TFS_WALKABLE},
     {"CacheDatasetV2", "cache", TFS_ROLE_PASS, "dFm", TFS_WALKABLE | TFS_STATEFUL},
-    VALUE("Case", TFS_CALLS),
+    VALUE("Case", TFS_CALLS | TFS_STATEFUL),
     VALUE("CheckNumerics*", TFS_STATEFUL),
     {"ChooseFastestBranchDataset", "choose_fastest_branch", TFS_ROLE_SEQUENTIAL, "d*", TFS_OPAQUE},
     {"ChooseFastestDataset", "choose_fastest", TFS_ROLE_SEQUENTIAL, "D", TFS_OPAQUE},
@@ -40,6 +40,7 @@ static const struct tfs_op ops[] = {
     {"DatasetToTFRecord", "TFRecordWriter", TFS_ROLE_VALUE, "*", TFS_OPAQUE},
     VALUE("DeepCopy", TFS_STATEFUL),
     {"DenseToSparseBatchDataset", "sparse_batch", TFS_ROLE_BATCH, "dn."},
+    VALUE("DeviceIndex", TFS_STATEFUL),
     {"DirectedInterleaveDataset", "sample_from_datasets", TFS_ROLE_MIX, "dD"},
     VALUE("DummyMemoryCache", TFS_STATEFUL),
     VALUE("DummySeedGenerator", TFS_STATEFUL),
@@ -59,9 +60,10 @@ static const struct tfs_op ops[] = {
     {"GlobalShuffleDataset", "global_shuffle", TFS_ROLE_SHUFFLE, "dstg", TFS_SEEKS | TFS_STATEFUL},
     {"GroupByReducerDataset", "group_by_reducer", TFS_ROLE_SEQUENTIAL, "d*", TFS_STATEFUL},
     {"GroupByWindowDataset", "group_by_window", TFS_ROLE_BUCKET, "d*"},
+    VALUE("GuaranteeConst", TFS_STATEFUL),
     VALUE("HashTableV2", TFS_STATEFUL),
     {"Identity", "identity", TFS_ROLE_PASS, "d", TFS_WALKABLE | TFS_INERT},
-    VALUE("If", TFS_CALLS),
+    VALUE("If", TFS_CALLS | TFS_STATEFUL),
     {"IgnoreErrorsDataset", "ignore_errors", TFS_ROLE_FILTER, "d", TFS_SWALLOWS_ERRORS},
     {"IndexFlatMapDataset", "index_flat_map", TFS_ROLE_SEQUENTIAL, "d*.", TFS_SEEKS},
     {"InitializeTableFromDataset", "table_from_dataset", TFS_ROLE_VALUE, "*", TFS_STATEFUL},
@@ -175,19 +177,21 @@ static const struct tfs_op ops[] = {
     {"SnapshotNestedDatasetReader", "load", TFS_ROLE_SOURCE, "*"},
     {"SparseTensorSliceDataset", "from_sparse_tensor_slices", TFS_ROLE_SOURCE, "...", TFS_STATEFUL},
     {"SqlDataset", "SqlDataset", TFS_ROLE_SOURCE, "...", TFS_OPAQUE},
-    VALUE("StatefulPartitionedCall", TFS_CALLS),
+    VALUE("StatefulPartitionedCall", TFS_CALLS | TFS_STATEFUL),
     VALUE("StatefulRandom*", TFS_OPAQUE),
     VALUE("StatefulStandard*", TFS_OPAQUE),
     VALUE("StatefulTruncated*", TFS_OPAQUE),
     VALUE("StatefulUniform*", TFS_OPAQUE),
     VALUE("StatelessCase", TFS_CALLS),
     VALUE("StatelessIf", TFS_CALLS),
+    VALUE("StatelessRandomGetAlg", TFS_STATEFUL),
     VALUE("StatelessWhile", TFS_CALLS),
     {"TFRecordDataset", "TFRecordDataset", TFS_ROLE_READER, "f*", TFS_KNOWN_READER | TFS_STATEFUL},
     {"TFRecordDatasetV2", "TFRecordDataset", TFS_ROLE_READER, "f..o",
      TFS_KNOWN_READER | TFS_STATEFUL},
     {"TakeDataset", "take", TFS_ROLE_TAKE, "dn", TFS_WALKABLE},
     {"TakeWhileDataset", "take_while", TFS_ROLE_SEQUENTIAL, "d*"},
+    VALUE("TensorArray*", TFS_STATEFUL),
     {"TensorDataset", "from_tensors", TFS_ROLE_SINGLE, "*", TFS_STATEFUL},
     {"TensorSliceDataset", "from_tensor_slices", TFS_ROLE_SLICES, ".*", TFS_STATEFUL},
     {"TextLineDataset", "TextLineDataset", TFS_ROLE_READER, "f*", TFS_KNOWN_READER | TFS_STATEFUL},
@@ -198,9 +202,10 @@ static const struct tfs_op ops[] = {
     VALUE("UniformCandidateSampler", TFS_DRAWS | TFS_STATEFUL),
     {"UniqueDataset", "unique", TFS_ROLE_SEQUENTIAL, "d"},
     {"UnwrapDatasetVariant", "unwrap", TFS_ROLE_PASS, "d"},
+    VALUE("VarIsInitializedOp", TFS_STATEFUL),
     VALUE("VariableShape", TFS_STATEFUL),
     {"WeightedFlatMapDataset", "weighted_flat_map", TFS_ROLE_SEQUENTIAL, "D", TFS_SEEKS},
-    VALUE("While", TFS_CALLS),
+    VALUE("While", TFS_CALLS | TFS_STATEFUL),
     {"WindowDataset", "window", TFS_ROLE_WINDOW, "dnhkr", TFS_WALKABLE},
     {"WrapDatasetVariant", "wrap", TFS_ROLE_PASS, "d"},
     VALUE("WriteFile", TFS_OPAQUE),
@@ -211,9 +216,12 @@ static const struct tfs_op ops[] = {
 const struct tfs_op tfs_unlisted_op = {"", "", TFS_ROLE_UNLISTED, "D", TFS_OPAQUE};
 const struct tfs_op tfs_value_op = VALUE("", 0);
 
+/* `name` is not empty. Most comparisons end at its first letter. */
 static int compare(struct tfs_slice name, const char *pattern)
 {
-    size_t i = 0;
+    if (name.ptr[0] != pattern[0])
+        return (unsigned char)name.ptr[0] - pattern[0];
+    size_t i = 1;
     while (i < name.len && name.ptr[i] == pattern[i] && pattern[i])
         i++;
     if (pattern[i] == '*')
@@ -227,7 +235,7 @@ const struct tfs_op *tfs_op_find(struct tfs_slice name)
     if (tfs_slice_is(name, "Const"))
         return &tfs_value_op;
     tfs_slice_consume(&name, "Experimental");
-    for (size_t low = 0, high = TFS_COUNT(ops); low < high;) {
+    for (size_t low = 0, high = name.len > 0 ? TFS_COUNT(ops) : 0; low < high;) {
         size_t middle = (low + high) / 2;
         int order = compare(name, ops[middle].name);
         if (order == 0)

@@ -68,10 +68,25 @@ static void pin_order(struct tfs_change *change)
                                                   tfs_value_of_int(arena, TFS_DT_BOOL, false)));
 }
 
+/* TensorFlow makes one instance of a function, with its own generators, for each set of attributes
+ * that it is called with. */
+static void separate_instance(struct tfs_change *change)
+{
+    const char *name = change->stage->op->role == TFS_ROLE_FILTER ? "predicate" : "f";
+    struct tfs_slice call = tfs_attr_find(change->stage->node, name);
+    struct tfs_arena *arena = change->graph->arena;
+    struct tfs_attr mark = {TFS_LITERAL("_tfsidecar_instance"),
+                            tfs_attr_of_number(arena, TFS_ATTR_INT, change->stage->ordinal)};
+    if (call.ptr)
+        tfs_change_attr(change, name, tfs_attr_of_call_with(arena, call, mark));
+}
+
 static void pin_draws(struct tfs_change *change, uint64_t seed)
 {
     struct tfs_arena *arena = change->graph->arena;
     struct tfs_tensor calls;
+    if (!change->graph->function && change->stage->body && change->stage->body->callers > 1)
+        separate_instance(change);
     if (change->stage->own & TFS_NOISE) {
         tfs_change_attr(change, "seed",
                         tfs_attr_of_number(arena, TFS_ATTR_INT, seed_part(seed, 0)));

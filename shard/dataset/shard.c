@@ -46,6 +46,22 @@ static enum tfs_code plan_and_apply(struct tfs_slice graph, const struct tfs_sha
     return refusal ? tfs_finding_refuse(refusal, err) : tfs_plan_apply(plan, &out->graph, err);
 }
 
+/* Of names and constants alone: a dispatcher writes attributes in another order each time. */
+static uint64_t digest_of(const struct tfs_graph *graph)
+{
+    uint64_t digest = graph->bytes.len;
+    for (const struct tfs_node *node = graph->nodes; node < graph->nodes + graph->node_count;
+         node++) {
+        struct tfs_slice value = tfs_attr_find(node, "value");
+        digest +=
+            XXH3_64bits_withSeed(value.ptr, value.len, XXH3_64bits(node->name.ptr, node->name.len));
+    }
+    for (size_t i = 0; i < graph->library->count; i++)
+        digest += XXH3_64bits(graph->library->functions[i].name.ptr,
+                              graph->library->functions[i].name.len);
+    return digest;
+}
+
 enum tfs_code tfs_shard(struct tfs_slice graph, const struct tfs_shard_options *options,
                         struct tfs_arena *arena, struct tfs_shard_result *out,
                         struct tfs_error *err)
@@ -55,8 +71,8 @@ enum tfs_code tfs_shard(struct tfs_slice graph, const struct tfs_shard_options *
     bool notable = code != TFS_OK;
     for (size_t i = 0; !notable && i < out->plan->finding_count; i++)
         notable = tfs_finding_warns(&out->plan->findings[i]);
-    if (notable && graph.len <= options->limits.bytes)
-        out->digest = XXH3_64bits(graph.ptr, graph.len);
+    if (notable && out->plan)
+        out->digest = digest_of(out->plan->pipeline->graph);
     return code;
 }
 

@@ -26,10 +26,10 @@ struct tfs_shard_options {
 /* Everything in it lives in the arena or borrows from the input. */
 struct tfs_shard_result {
     struct tfs_rope graph;
-    enum tfs_policy applied; /* Never file_or_data. */
-    bool exact;              /* Each record goes to exactly one worker. */
-    bool repeatable;         /* Only ever set if the options asked for it. */
-    uint64_t digest;         /* Of the input, if there is a warning or a refusal; otherwise 0. */
+    enum tfs_policy applied;     /* Never file_or_data. */
+    bool exact;                  /* Each record goes to exactly one worker. */
+    bool repeatable;             /* Only ever set if the options asked for it. */
+    uint64_t digest;             /* Of the input, if its plan warns or refuses; otherwise 0. */
     const struct tfs_plan *plan; /* Also set on a refusal, if it came from the plan. */
 };
 

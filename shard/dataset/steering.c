@@ -97,6 +97,14 @@ static bool has_decisive_values(const struct tfs_stage *stage, uint64_t argument
     return !only_content || stage->decisive || arguments;
 }
 
+/* Callers of one function share its generators, unless pinning can give each an instance. */
+static bool has_own_instance(const struct tfs_pipeline *pipeline, const struct tfs_stage *stage)
+{
+    enum tfs_role role = stage->op->role;
+    return !pipeline->graph->function && (role == TFS_ROLE_MAP || role == TFS_ROLE_FILTER ||
+                                          role == TFS_ROLE_EXPAND || role == TFS_ROLE_BATCH);
+}
+
 static enum tfs_code trace_stage(const struct tfs_pipeline *pipeline, struct tfs_stage *stage,
                                  struct tfs_error *err)
 {
@@ -106,7 +114,7 @@ static enum tfs_code trace_stage(const struct tfs_pipeline *pipeline, struct tfs
         TFS_TRY(trace_body(pipeline, body, decisive_results(stage), err));
         arguments |= body->decisive_arguments;
         stage->steers |= body->steers;
-        if (body->steers && body->callers > 1)
+        if (body->steers && body->callers > 1 && !has_own_instance(pipeline, stage))
             stage->traits |= TFS_RACING_NOISE;
     }
     stage->steers |= (stage->own & TFS_ANY_NOISE) && stage->decisive;

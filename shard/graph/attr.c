@@ -149,3 +149,19 @@ struct tfs_slice tfs_attr_of_bytes(struct tfs_arena *arena, enum tfs_attr_field 
     tfs_write_bytes(&value, field, bytes);
     return tfs_attr_of_buffer(&value);
 }
+
+struct tfs_slice tfs_attr_of_call_with(struct tfs_arena *arena, struct tfs_slice call,
+                                       struct tfs_attr attr)
+{
+    if (!attr.value.ptr)
+        return TFS_ATTR_FAILED;
+    struct tfs_buffer value = {.arena = arena};
+    size_t function = tfs_write_begin(&value, TFS_ATTR_FUNCTION);
+    tfs_buffer_append(&value, tfs_wire_find_bytes(call, TFS_ATTR_FUNCTION));
+    size_t entry = tfs_write_begin(&value, FUNCTION_ATTR);
+    tfs_write_bytes(&value, TFS_ENTRY_KEY, attr.name);
+    tfs_write_bytes(&value, TFS_ENTRY_VALUE, attr.value);
+    tfs_write_end(&value, entry);
+    tfs_write_end(&value, function);
+    return tfs_attr_of_buffer(&value);
+}

@@ -52,5 +52,9 @@ struct tfs_slice tfs_attr_of_bytes(struct tfs_arena *arena, enum tfs_attr_field 
                                    struct tfs_slice bytes);
 struct tfs_slice tfs_attr_of_buffer(const struct tfs_buffer *value);
 
+/* The same for `call`, a value that names a function, with one more attribute for that. */
+struct tfs_slice tfs_attr_of_call_with(struct tfs_arena *arena, struct tfs_slice call,
+                                       struct tfs_attr attr);
+
 /* What those give when out of memory. */
 #define TFS_ATTR_FAILED ((struct tfs_slice){NULL, 1})

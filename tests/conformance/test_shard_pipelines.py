@@ -125,6 +125,14 @@ def test_noise_is_pinned_only_if_it_decides_which_elements_there_are(sidecar):
     assert len(got) == len(set(got)) > 50
 
 
+def test_two_users_of_one_random_function_do_not_race(sidecar):
+    sample = Dataset.range(3000).filter(lambda _: tf.random.uniform([]) < 0.5).prefetch(3000)
+    dataset = Dataset.zip(sample, sample).map(lambda a, b: a * 10**4 + b)
+    got = dealt(sidecar, dataset, "")
+    assert got == dealt(sidecar, dataset, "")
+    assert len({pair // 10**4 for pair in got}) == len({pair % 10**4 for pair in got}) == len(got)
+
+
 def test_draws_on_several_threads_are_left_downstream_or_refused(sidecar):
     def sample(n):
         return Dataset.range(10 * n, 10 * n + 10).filter(lambda _: tf.random.uniform([]) < 0.5)

@@ -6,7 +6,7 @@ import subprocess
 import pytest
 from harness import graphs
 from harness.graphs import call, corpus, field, fields, function, node, range_of, result, task
-from harness.sidecar import DATA, Sidecar, run
+from harness.sidecar import DATA, ROOT, Sidecar, run
 
 OFF, DYNAMIC, FILE, DATA_POLICY = range(4)
 WORKERS = ["a.example:1", "b.example:2", "c.example:%port%"]
@@ -195,3 +195,7 @@ def test_graphviz_shows_an_odd_name_as_text():
     picture = subprocess.check_output(["dot", "-Tsvg"], input=explain(graph, "--format=dot").stdout)
     assert b"N&lt;b&gt;&amp;amp;Dataset" in picture
     assert json.loads(explain(graph, "--format=json").stdout)["steps"][1]["op"] == op
+
+
+def test_the_manual_shows_what_explain_prints():
+    assert explain(corpus("files_shuffle_take")).stdout in (ROOT / "docs/sharding.md").read_bytes()
