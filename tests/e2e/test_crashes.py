@@ -5,8 +5,9 @@ import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+from harness.collectives import device, join_request
 from harness.etcd import Etcd, acting_leader, lasting_listeners, replicated
-from harness.ledger import WORKERS, Ledger, attempt, device, join
+from harness.ledger import WORKERS, Ledger, attempt
 from harness.sidecar import FULL, wait_for
 
 
@@ -26,7 +27,7 @@ def test_killing_a_sidecar_loses_nothing_in_its_file(serve, tmp_path):
 
 def start_group(pool, follower, key):
     """Leaves the first of two members waiting, through the follower."""
-    first = pool.submit(follower.post, "/v1/groups/complete?timeout=60s", join(key, 2, 0))
+    first = pool.submit(follower.post, "/v1/groups/complete?timeout=60s", join_request(key, 2, 0))
 
     def arrived():
         assert not first.done(), first.result().body
@@ -38,7 +39,7 @@ def start_group(pool, follower, key):
 
 
 def complete_group(follower, key, first):
-    second = follower.post("/v1/groups/complete?timeout=60s", join(key, 2, 1)).ok().json
+    second = follower.post("/v1/groups/complete?timeout=60s", join_request(key, 2, 1)).ok().json
     assert [member["name"] for member in second["device_attributes"]] == [device(0), device(1)]
     assert first.result().ok().json == second
 

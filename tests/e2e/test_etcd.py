@@ -8,12 +8,14 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from harness.certificates import Authority
+from harness.collectives import device, join_request
 from harness.etcd import Etcd, acting_leader, lasting_address, paused, role
-from harness.ledger import attempt, device, join
+from harness.graphs import corpus
+from harness.ledger import attempt
 from harness.sidecar import DATA, run, wait_for
 
 WORKERS = ["a:%port%", "a:%port%", "b:5000"]
-GRAPH = (DATA / "shard/range_plain.pb").read_bytes()
+GRAPH = corpus("range_plain")
 
 
 @pytest.fixture(scope="module")
@@ -70,11 +72,11 @@ def test_a_standby_follows_and_takes_over_without_waiting_out_the_lease(candidat
     leader.get("/v1/devices/lookup?name=CPU:0").ok()
 
     with ThreadPoolExecutor() as pool:
-        first = pool.submit(standby.post, "/v1/groups/complete", join(1, 2, 0))
+        first = pool.submit(standby.post, "/v1/groups/complete", join_request(1, 2, 0))
         wait_for(lambda: leader.get("/v1/groups/1").status == 200)
         leader.stop()
         acting_leader([standby])
-        standby.post("/v1/groups/complete?timeout=30s", join(1, 2, 1)).ok()
+        standby.post("/v1/groups/complete?timeout=30s", join_request(1, 2, 1)).ok()
         first.result().ok()
     assert holders(standby) == ["a:1"]
     standby.get("/v1/devices/lookup?name=CPU:0").ok()
@@ -203,7 +205,8 @@ def test_a_full_etcd_refuses_changes_and_recovers(serve):
         serial = itertools.count()
 
         def refusal():
-            request = join(next(serial), 1, 0, physical_device_desc="x" * 16000)
+            request = join_request(next(serial), 1, 0)
+            request["device_attributes"]["physical_device_desc"] = "x" * 16000
             return sidecar.post("/v1/groups/complete", request).code == "UNAVAILABLE"
 
         wait_for(refusal)

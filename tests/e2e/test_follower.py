@@ -4,11 +4,14 @@ from concurrent.futures import ThreadPoolExecutor
 
 import grpc
 import pytest
+from harness import rpc
+from harness.collectives import device, wait_for_waiters
 from harness.etcd import lasting_address, paused
-from harness.sidecar import DATA, wait_for
+from harness.graphs import corpus
+from harness.sidecar import wait_for
 
 WORKERS = ["a:%port%", "a:%port%", "b:5000"]
-GRAPH = (DATA / "shard/range_plain.pb").read_bytes()
+GRAPH = corpus("range_plain")
 
 
 def register(sidecar, address):
@@ -29,6 +32,23 @@ def test_followers_never_hand_out_one_index_twice(serve):
         assert sorted(reply.ok().json["index"] for reply in replies) == list(range(60))
     assert register(sidecars[1], "a:99").json == register(leader, "a:99").json
     assert register(leader, "a:99").code == "FAILED_PRECONDITION"
+
+
+def test_more_calls_than_a_follower_sends_at_once_all_get_through(serve):
+    leader = serve()
+    follower = serve(leader=leader.grpc, lease="2m").wait_ready()
+    size = 2200
+
+    def join_for_rank(task):
+        member = rpc.pack((1, device(task)), (2, "CPU"))
+        request = rpc.pack((1, 1), (2, size), (3, "CPU"), (6, member), (102, True))
+        return rpc.start(channel, "/tfsidecar.v1.Sidecar/CompleteGroup", request)
+
+    with rpc.connect(follower.grpc) as channel:
+        with paused(leader):
+            calls = [join_for_rank(task) for task in range(size)]
+            wait_for_waiters(follower, size)
+        assert sorted(rpc.unpack(call.result())[100][0] for call in calls) == list(range(size))
 
 
 def test_each_side_reports_the_link(serve):

@@ -7,12 +7,13 @@ import shutil
 import sqlite3
 
 import pytest
+from harness.collectives import device, join_request
 from harness.etcd import paused
-from harness.ledger import device, join
+from harness.graphs import corpus
 from harness.sidecar import DATA, run
 
 WORKERS = ["a:%port%", "a:%port%", "b:5000"]
-GRAPH = (DATA / "shard/range_plain.pb").read_bytes()
+GRAPH = corpus("range_plain")
 
 
 @pytest.fixture
@@ -127,7 +128,7 @@ def test_a_full_disk_refuses_changes_forgets_them_and_recovers(serve, state):
     refused = register(follower, "a:2")
     assert refused.code == "UNAVAILABLE" and "free space" in refused.json["message"]
     assert sidecar.get("/v1/index?address=a:2").code == "UNAVAILABLE"
-    assert sidecar.post("/v1/groups/complete", join(1, 1, 0)).code == "UNAVAILABLE"
+    assert sidecar.post("/v1/groups/complete", join_request(1, 1, 0)).code == "UNAVAILABLE"
     assert "free space" in sidecar.get("/readyz").json["message"]
     assert sidecar.metrics()["store_up"] == 0
     sidecar.get("/livez").ok()

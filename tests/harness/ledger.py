@@ -7,30 +7,13 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+from harness.collectives import device, join_request
 from harness.sidecar import wait_for
 
 WRITERS = 4
 SLOTS_PER_WRITER = 40
 # One host, so that every writer competes for every index.
 WORKERS = ["feed:%port%"] * (WRITERS * (SLOTS_PER_WRITER + 1))
-
-
-def device(task):
-    return f"/job:worker/replica:0/task:{task}/device:CPU:0"
-
-
-def join(group_key, size, task, **attributes):
-    return {
-        "group_key": group_key,
-        "group_size": size,
-        "device_type": "CPU",
-        "device_attributes": {
-            "name": device(task),
-            "device_type": "CPU",
-            "incarnation": task + 1,
-            **attributes,
-        },
-    }
 
 
 def attempt(sidecar, method, path, body=None):
@@ -97,8 +80,10 @@ class Ledger:
     def _form_groups(self):
         for key in itertools.count(1):
             # The first member gives up at once and stays joined, unless a crash comes between.
-            self._insist("POST", "/v1/groups/complete?timeout=5ms", join(key, 2, key))
-            reply = self._insist("POST", "/v1/groups/complete?timeout=100ms", join(key, 2, 0))
+            self._insist("POST", "/v1/groups/complete?timeout=5ms", join_request(key, 2, key))
+            reply = self._insist(
+                "POST", "/v1/groups/complete?timeout=100ms", join_request(key, 2, 0)
+            )
             if not reply:
                 return
             if reply.code != "DEADLINE_EXCEEDED":

@@ -8,6 +8,9 @@
 enum {
     LINK_PATIENCE_MS = 2000,
     SWEEP_MS = 20,
+    /* Requests sent between two answers of the feed. They share its connection, so a longer backlog
+     * would hold up the heartbeat, and a busy leader would pass for a dead one. */
+    WINDOW = 2048,
 };
 
 struct tfs_leader_exchange {
@@ -63,6 +66,7 @@ static void on_result(void *context, const struct tfs_grpc_result *result)
 {
     struct tfs_leader_exchange *exchange = context;
     exchange->rpc = NULL;
+    exchange->requests->uplink->answering |= result->from_server;
     struct tfs_error err;
     if (result->code == TFS_OK) {
         finish(exchange, result->reply, NULL);
@@ -99,6 +103,7 @@ static enum tfs_code transmit(struct tfs_leader_exchange *exchange, struct tfs_e
         rpc.timeout_ms = request->timeout_ms > spent_ms ? request->timeout_ms - spent_ms : 1;
     TFS_TRY(tfs_grpc_unary(uplink->channel, &rpc, request->message, &exchange->rpc, err));
     move_to(&exchange->requests->sent, exchange);
+    exchange->requests->sent_since_heard++;
     return TFS_OK;
 }
 
@@ -143,10 +148,16 @@ static void sweep(uv_timer_t *timer)
     struct tfs_list due;
     tfs_list_init(&due);
     tfs_list_splice(&due, &requests->queued);
-    for (struct tfs_list *link; (link = tfs_list_pop(&due));)
-        attend(EXCHANGE_OF(link));
+    while (!tfs_list_empty(&due) && requests->sent_since_heard < WINDOW)
+        attend(EXCHANGE_OF(tfs_list_pop(&due)));
+
+    bool held_back = !tfs_list_empty(&due);
+    tfs_list_splice(&due, &requests->queued);
+    tfs_list_splice(&requests->queued, &due);
     if (tfs_list_empty(&requests->queued))
         uv_timer_stop(timer);
+    if (held_back)
+        tfs_uplink_verify(requests->uplink);
 }
 
 enum tfs_code tfs_leader_send(struct tfs_api *api, struct tfs_leader_request *request,
@@ -161,7 +172,8 @@ enum tfs_code tfs_leader_send(struct tfs_api *api, struct tfs_leader_request *re
     *exchange = (struct tfs_leader_exchange){requests, request, .started_ms = uv_now(api->loop)};
 
     /* The sweep tries again what fails here, and can then report it. */
-    bool in_turn = requests->uplink->connected && tfs_list_empty(&requests->queued);
+    bool in_turn = requests->uplink->connected && tfs_list_empty(&requests->queued) &&
+                   requests->sent_since_heard < WINDOW;
     if (in_turn && transmit(exchange, &(struct tfs_error){TFS_OK}) == TFS_OK)
         return TFS_OK;
     move_to(&requests->queued, exchange);
@@ -172,6 +184,7 @@ enum tfs_code tfs_leader_send(struct tfs_api *api, struct tfs_leader_request *re
 
 void tfs_requests_heard(struct tfs_leader_requests *requests, const struct tfs_error *lost)
 {
+    requests->sent_since_heard = 0;
     for (struct tfs_list *link; (link = tfs_list_pop(&requests->in_doubt));) {
         const char *message = EXCHANGE_OF(link)->doubted_message;
         struct tfs_error err;

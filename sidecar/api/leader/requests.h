@@ -5,11 +5,12 @@
 
 struct tfs_leader_requests {
     struct tfs_uplink *uplink;
-    struct tfs_list queued; /* Waiting for a link. */
+    struct tfs_list queued; /* Waiting for a link, or for the window to open. */
     struct tfs_list sent;
     /* Answered with TFS_UNAVAILABLE, which may be the leader's verdict or its last word. The next
      * news of the link tells which. */
     struct tfs_list in_doubt;
+    size_t sent_since_heard;
     uv_timer_t sweep;
     bool stopped;
 };

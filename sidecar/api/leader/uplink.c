@@ -195,7 +195,8 @@ static void take_news(struct tfs_uplink *uplink, Tfsidecar__V1__FollowResponse *
     for (size_t i = 0; i < news->n_events; i++)
         tell_event(uplink, news->events[i]);
     uplink->heard(uplink, NULL);
-    poll_leader(uplink, true);
+    if (uplink->connected && !uplink->poll)
+        poll_leader(uplink, true);
 }
 
 static void follow_hint(struct tfs_uplink *uplink, const char *leader)
@@ -234,6 +235,11 @@ static void on_polled(void *context, const struct tfs_grpc_result *result)
     uplink->poll = NULL;
     if (result->code == TFS_UNIMPLEMENTED && result->from_server) {
         follow_tensorflow(uplink);
+        return;
+    }
+    /* The heartbeat is only stuck behind other replies. */
+    if (result->code == TFS_DEADLINE_EXCEEDED && uplink->answering) {
+        poll_leader(uplink, false);
         return;
     }
     if (result->code != TFS_OK) {
@@ -277,6 +283,7 @@ static void poll_leader(struct tfs_uplink *uplink, bool may_wait)
     tfs_grpc_cancel(uplink->poll);
     uplink->poll = NULL;
     uplink->poll_waits = may_wait;
+    uplink->answering = false;
     struct tfs_error err;
     if (tfs_grpc_unary(uplink->channel, &request, message, &uplink->poll, &err) != TFS_OK)
         drop(uplink, err.message);

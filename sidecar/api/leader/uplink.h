@@ -25,6 +25,7 @@ struct tfs_uplink {
     struct tfs_grpc_channel *channel;
     struct tfs_grpc_rpc *poll;
     bool poll_waits;
+    bool answering; /* The leader has answered some other call since the poll began. */
     uv_timer_t timer;
     Tfsidecar__V1__FeedPosition position;
 
