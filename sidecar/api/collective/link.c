@@ -14,6 +14,10 @@ enum {
     TELL_TIMEOUT_MS = 10000
 };
 
+_Static_assert((int)TFSIDECAR__STORED__GROUP_EVENT__REACH__ONE_JOB == TFS_ONE_JOB &&
+                   (int)TFSIDECAR__STORED__GROUP_EVENT__REACH__ONE_GROUP == TFS_ONE_GROUP,
+               "an event carries a scope's reach as it is");
+
 void tfs_collectives_publish(struct tfs_rendezvous *rendezvous, const struct tfs_group_event *event)
 {
     Tfsidecar__Stored__GroupEvent message = TFSIDECAR__STORED__GROUP_EVENT__INIT;
