@@ -6,7 +6,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "sidecar/api/access.h"
+#include "sidecar/system/socket.h"
 
 static void set_option(int fd, int level, int name, int value)
 {

@@ -119,10 +119,21 @@ static enum tfs_code start(struct tfs_api *api, struct tfs_error *err)
     return TFS_OK;
 }
 
+static bool differ(const char *a, const char *b)
+{
+    return !tfs_slice_is(tfs_slice_of(a), b);
+}
+
 static enum tfs_code prepare_reload(struct tfs_api *api, const struct tfs_config *next,
                                     struct tfs_error *err)
 {
-    int32_t count = api->config->worker_list.count;
+    const struct tfs_config *now = api->config;
+    if (differ(now->data_service.dispatcher, next->data_service.dispatcher) ||
+        (api->relay && differ(now->advertise, next->advertise)))
+        return tfs_fail(err, TFS_FAILED_PRECONDITION,
+                        "a change to data_service.dispatcher or advertise needs a restart; restart "
+                        "the sidecar, or undo that change");
+    int32_t count = now->worker_list.count;
     size_t live = api->relay ? tfs_ledger_count_live(&api->relay->ledger) : 0;
     if (live == 0 || next->worker_list.count == count)
         return TFS_OK;

@@ -198,7 +198,7 @@ def test_a_dispatcher_with_a_work_dir_restarts(cluster, tmp_path):
     assert sorted(before + running.trainer.run(take)) == ALL
 
     snapshot = tmp_path / "snapshot"
-    running.trainer.run(stock.write_snapshot, running.target, str(snapshot), 600)
+    running.trainer.run(stock.write_snapshot, running.dispatcher_address, str(snapshot), 600)
     wait_for((snapshot / "DONE").exists, "the snapshot")
     assert sorted(running.trainer.run(stock.read_snapshot, str(snapshot))) == ALL
 

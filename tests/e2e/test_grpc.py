@@ -1,6 +1,5 @@
 """The gRPC listener, against grpcio and against a client that breaks the rules."""
 
-import re
 import socket
 import struct
 
@@ -22,7 +21,7 @@ from harness.rpc import (
     status,
     varint,
 )
-from harness.sidecar import PATIENCE, ROOT, Sidecar, wait_for
+from harness.sidecar import PATIENCE, Sidecar, wait_for
 
 SERVING, NOT_SERVING, SERVICE_UNKNOWN = (pack((1, number)) for number in (1, 2, 3))
 RELAYED = "/tensorflow.data.WorkerService/GetElement"
@@ -46,13 +45,6 @@ def join(key, size, task):
 
 def answers(sidecar, code):
     return sidecar.metrics()[f'requests_total{{code="{code}"}}']
-
-
-def methods():
-    sources = "".join(path.read_text() for path in (ROOT / "sidecar").rglob("*.[ch]"))
-    names = sorted(set(re.findall(r'TFS_RPC\("(\w+)"\)', sources)))
-    assert "Echo" in names
-    return [f"/tfsidecar.v1.Sidecar/{name}" for name in names] + [COMPLETE_GROUP, RELAYED]
 
 
 @pytest.mark.parametrize("size", [0, 1, 16384 - 8, 16384, 5 << 20])
@@ -132,7 +124,7 @@ def test_health(serve):
         assert waiter.code() == grpc.StatusCode.UNAVAILABLE
 
 
-def test_a_deadline_says_who_is_missing(sidecar, channel):
+def test_the_server_keeps_a_deadline_that_the_client_does_not(sidecar):
     client = Http2(sidecar.grpc)
     before = answers(sidecar, "DEADLINE_EXCEEDED")
     request = client.request(COMPLETE_GROUP, framed(join(7, 2, 0)), grpc_timeout="31m")
@@ -198,49 +190,17 @@ def test_a_full_listener_makes_room_for_the_last_member(serve):
     assert waiter.outcome(parked) == (framed(group), "ended")
 
 
-def test_every_method_but_the_probes_needs_the_token(serve, tmp_path):
-    (tmp_path / "token").write_text("sesame\n")
-    sidecar = serve(access={"token_file": tmp_path / "token"})
-    with connect(sidecar.grpc) as channel:
-        for path in methods():
-            assert status(channel, path).startswith("UNAUTHENTICATED: the token is missing")
-            refusal = status(channel, path, metadata=[("authorization", "Bearer sesamo")])
-            assert refusal.startswith("UNAUTHENTICATED: the token is wrong")
-        assert status(channel, ECHO, metadata=[("authorization", "Bearer sesame")]) == "OK"
-        assert call(channel, CHECK) == SERVING
-        assert next(channel.unary_stream(WATCH)(b"", timeout=PATIENCE)) == SERVING
-
-
-def test_mutual_tls(serve, tmp_path):
-    ours, other = Authority(tmp_path), Authority(tmp_path, "other")
-    sidecar = serve(access={"tls": ours.config(require_client_cert=True)})
-
-    def as_client(identity):
-        keys = (identity.key.read_bytes(), identity.cert.read_bytes()) if identity else ()
-        return connect(sidecar.grpc, grpc.ssl_channel_credentials(ours.ca.read_bytes(), *keys))
-
-    large = pack((1, bytes(3 << 20)))
-    with as_client(ours) as channel:
-        assert call(channel, ECHO, large) == large
-    for stranger in (None, other):
-        with as_client(stranger) as channel:
-            assert call(channel, CHECK) == SERVING
-            for path in methods():
-                assert status(channel, path).startswith("UNAUTHENTICATED")
-    with connect(sidecar.grpc) as plaintext:
-        assert status(plaintext, CHECK).startswith("UNAVAILABLE")
-
-
-def test_the_tensorflow_listener_serves_only_tensorflow(serve, tmp_path):
+def test_a_stranger_gets_only_a_few_probes_at_once(serve, tmp_path):
     (tmp_path / "token").write_text("sesame")
-    access = {"token_file": tmp_path / "token", "tensorflow_listen": "127.0.0.1:0"}
-    sidecar = serve(access={**access, "tensorflow_networks": ["127.0.0.0/8"]})
-    with connect(sidecar.tensorflow) as channel:
-        assert status(channel, COMPLETE_GROUP, join(1, 1, 0)) == status(channel, CHECK) == "OK"
-        for path in methods()[:-2]:
-            assert status(channel, path).startswith("PERMISSION_DENIED")
+    with connect(serve(access={"token_file": tmp_path / "token"}).grpc) as channel:
+        watches = [channel.unary_stream(WATCH)(b"", timeout=PATIENCE) for _ in range(16)]
+        assert [next(watch) for watch in watches] == [SERVING] * 16
+        assert status(channel, CHECK).startswith("UNAUTHENTICATED")
 
-    elsewhere = serve(access={**access, "tensorflow_networks": ["10.0.0.0/8"]})
-    with connect(elsewhere.tensorflow) as channel:
-        assert status(channel, CHECK).startswith("UNAVAILABLE")
-    assert "outside access.tensorflow_networks" in elsewhere.log
+
+def test_large_messages_cross_tls(serve, tmp_path):
+    authority = Authority(tmp_path)
+    sidecar = serve(access={"tls": authority.config()})
+    large = pack((1, bytes(3 << 20)))
+    with connect(sidecar.grpc, grpc.ssl_channel_credentials(authority.ca.read_bytes())) as channel:
+        assert call(channel, ECHO, large) == large

@@ -44,7 +44,7 @@ class Peer(grpc.GenericRpcHandler):
 class Rig:
     """A sidecar that the dispatcher already knows, as the only worker."""
 
-    def __init__(self, stack, serve, **config):
+    def __init__(self, stack, serve, /, **config):
         self.stack, self.address = stack, f"127.0.0.1:{free_port()}"
         self.dispatcher = self.peer(GetWorkers=pack((1, pack((1, self.address)))))
         self.worker = self.peer(GetElement=ELEMENT)
@@ -290,3 +290,23 @@ def test_a_sidecar_outside_the_list_is_not_ready(rig):
     relay = rig(workers=["127.0.0.1:1"])
     relay.sidecar.wait_for_log("has no worker index")
     assert "set `self`" in relay.sidecar.get("/readyz").json["message"]
+
+
+def test_the_dispatcher_changes_only_at_a_restart(rig):
+    assert "needs a restart" in rig().sidecar.reload(data_service={"dispatcher": "127.0.0.1:1"})
+
+
+def test_two_sidecars_cannot_hold_one_index(rig):
+    shared = {"workers": ["127.0.0.1:%port%"] * 2, "self": 1}
+    first = rig(**shared)
+    first.sidecar.wait_ready()
+    second = rig(leader=first.address, **shared)
+    second.sidecar.wait_for_log("has no worker index.*" + first.address)
+    assert second.sidecar.get("/readyz").status == 503
+
+
+def test_a_task_is_sharded_by_self_and_not_by_the_order_of_starting(rig):
+    relay = rig(workers=["a:5051", "b:5051"], self=1)
+    relay.dispatcher.replies["GetWorkers"] += pack((1, pack((1, "a:7071"))))
+    relay.hand_over(task((11, 2), (12, 0)))
+    assert (relay.tasks()[7]["index"], relay.tasks()[7]["num_workers"]) == (1, 2)

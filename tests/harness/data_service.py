@@ -138,10 +138,10 @@ def end_job(here):
     here.iterator = None
 
 
-def write_snapshot(here, target, path, count):
+def write_snapshot(here, address, path, count):
     from tensorflow.python.data.experimental.ops import distributed_save_op
 
-    distributed_save_op.distributed_save(numbers(here.tf, count), path, target)
+    distributed_save_op.distributed_save(numbers(here.tf, count), path, address)
 
 
 def read_snapshot(here, path):
