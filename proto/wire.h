@@ -54,7 +54,13 @@ static inline enum tfs_code tfs_wire_next(struct tfs_slice *in, struct tfs_field
             return TFS_OK;
         }
     }
-    /* Copies keep the caller's variables out of memory on the path above. */
+    /* Most of the rest are small numbers: types, dimensions and flags. */
+    if (in->len >= 2 && (at[0] & 0x87) == TFS_WIRE_VARINT && at[0] >= 8 && at[1] < 0x80) {
+        *out = (struct tfs_field){at[0] >> 3, TFS_WIRE_VARINT, at[1], {"", 0}, {in->ptr, 2}};
+        *in = (struct tfs_slice){in->ptr + 2, in->len - 2};
+        return TFS_OK;
+    }
+    /* Copies keep the caller's variables out of memory on the paths above. */
     struct tfs_slice rest = *in;
     struct tfs_field field = {0};
     enum tfs_code code = tfs_wire_parse(&rest, &field, err);

@@ -1,6 +1,7 @@
 #include "sidecar/api/api.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 
 #include "sidecar/api/call.h"
 #include "sidecar/system/clock.h"
@@ -145,4 +146,29 @@ enum tfs_code tfs_api_reserve(struct tfs_api *api, uint64_t size, struct tfs_err
 void tfs_api_release(struct tfs_api *api, uint64_t size)
 {
     api->inflight_bytes -= size;
+}
+
+static void free_data(uv_work_t *work)
+{
+    free(work->data);
+}
+
+static void free_work(uv_work_t *work, int status)
+{
+    (void)status;
+    free(work);
+}
+
+void tfs_api_discard(struct tfs_api *api, struct tfs_buffer *body)
+{
+    enum {
+        SLOW_TO_FREE_BYTES = 32 << 20
+    };
+    uv_work_t *work = body->len >= SLOW_TO_FREE_BYTES ? malloc(sizeof *work) : NULL;
+    if (work) {
+        work->data = body->data;
+        body->data = NULL;
+        uv_queue_work(api->loop, work, free_data, free_work);
+    }
+    tfs_buffer_free(body);
 }

@@ -73,3 +73,7 @@ enum tfs_code tfs_api_check_size(const struct tfs_api *api, const struct tfs_ope
 /* Counts bytes of graphs against the limit on what is in flight. Release what was reserved. */
 enum tfs_code tfs_api_reserve(struct tfs_api *api, uint64_t size, struct tfs_error *err);
 void tfs_api_release(struct tfs_api *api, uint64_t size);
+
+/* Like tfs_buffer_free for a heap buffer. A large one goes to the thread pool, because unmapping it
+ * takes milliseconds. */
+void tfs_api_discard(struct tfs_api *api, struct tfs_buffer *body);

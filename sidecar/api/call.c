@@ -17,9 +17,7 @@ void tfs_call_init(struct tfs_call *call, struct tfs_api *api,
 
 void tfs_call_close(struct tfs_call *call)
 {
-    if (call->reserved_bytes > 0)
-        tfs_api_release(call->api, call->reserved_bytes);
-    call->reserved_bytes = 0;
+    tfs_call_unreserve(call);
     tfs_shared_release(call->shared);
     call->shared = NULL;
     tfs_arena_free(&call->arena);
@@ -30,6 +28,13 @@ enum tfs_code tfs_call_reserve(struct tfs_call *call, uint64_t size, struct tfs_
     TFS_TRY(tfs_api_reserve(call->api, size, err));
     call->reserved_bytes += size;
     return TFS_OK;
+}
+
+void tfs_call_unreserve(struct tfs_call *call)
+{
+    if (call->reserved_bytes > 0)
+        tfs_api_release(call->api, call->reserved_bytes);
+    call->reserved_bytes = 0;
 }
 
 /* Takes field `number` out of `message`, without copying that field. */

@@ -59,8 +59,10 @@ void tfs_call_write_response(const struct tfs_call *call, struct tfs_rope *out);
 
 void tfs_call_close(struct tfs_call *call);
 
-/* Counts `size` more bytes against the limit on graphs in flight, until the call is closed. */
+/* Counts `size` more bytes against the limit on graphs in flight, until the call is closed or
+ * gives them all back. */
 enum tfs_code tfs_call_reserve(struct tfs_call *call, uint64_t size, struct tfs_error *err);
+void tfs_call_unreserve(struct tfs_call *call);
 
 /* For handlers. The call may be gone as soon as one of these answers it. */
 

@@ -26,20 +26,12 @@ struct exchange {
     struct tfs_http_reply reply;
     enum stage stage;
     struct tfs_buffer body;
-    uint64_t reserved; /* Of the budget for graphs in flight. */
     uint64_t discarded;
 };
 
 static struct exchange *exchange_of(struct tfs_call *call)
 {
     return TFS_CONTAINER_OF(call, struct exchange, call);
-}
-
-static void drop_body(struct exchange *exchange)
-{
-    tfs_api_release(exchange->call.api, exchange->reserved);
-    exchange->reserved = 0;
-    tfs_buffer_free(&exchange->body);
 }
 
 /* Refuses a request before it becomes a call. */
@@ -49,7 +41,8 @@ static void refuse(struct exchange *exchange, const struct tfs_error *err)
     call->code = err->code;
     call->message = tfs_arena_string(&call->arena, tfs_slice_of(err->message));
     call->api->answers[err->code]++;
-    drop_body(exchange);
+    tfs_call_unreserve(call);
+    tfs_api_discard(call->api, &exchange->body);
     tfs_http_reply_encode(&exchange->reply);
     exchange->stage = DISCARDING;
 }
@@ -61,10 +54,8 @@ static enum tfs_code allow_body(struct exchange *exchange, uint64_t size, struct
         exchange->reply.status = MHD_HTTP_CONTENT_TOO_LARGE;
         return err->code;
     }
-    if (call->operation->request_payload && size > exchange->reserved) {
-        TFS_TRY(tfs_api_reserve(call->api, size - exchange->reserved, err));
-        exchange->reserved = size;
-    }
+    if (call->operation->request_payload && size > call->reserved_bytes)
+        TFS_TRY(tfs_call_reserve(call, size - call->reserved_bytes, err));
     if (size > 0 && !tfs_buffer_reserve(&exchange->body, size - exchange->body.len))
         return tfs_out_of_memory(err);
     return TFS_OK;
@@ -222,7 +213,7 @@ void tfs_http_on_completed(void *clients, struct MHD_Connection *connection, voi
     if (!exchange)
         return;
     tfs_http_client_end(exchange->reply.client);
-    drop_body(exchange);
+    tfs_api_discard(exchange->call.api, &exchange->body);
     tfs_call_close(&exchange->call);
     free(exchange);
     *context = NULL;
