@@ -4,13 +4,17 @@
 BENCH_TOPICS := $(sort $(wildcard tests/bench/bench_*$(ONLY)*.py))
 BENCH_PROGRAMS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/bench/*.c))
 
-.PHONY: bench
+.PHONY: bench figures
 
 $(BUILD)/tests/bench/%: $(BUILD)/obj/tests/bench/%.o $(LIBRARY)
 	@mkdir -p $(@D)
 	@$(LINK) -o $@ $^ $(LDLIBS)
 
 bench: $(PROGRAM) $(BENCH_PROGRAMS) build/oracle/shard_oracle build/oracle/device_oracle
-	@rm -f build/bench/results.jsonl
 	@set -e; for topic in $(BENCH_TOPICS); do \
+		rm -f build/bench/results/$$(basename $$topic .py).jsonl; \
 		$(TF_ENV) PYTHONPATH=tests:python $(TF_PYTHON) $$topic; done
+
+# Puts the latest results into docs/performance.md and its chart.
+figures:
+	PYTHONPATH=tests $(PYTHON) tests/bench/figures.py
