@@ -189,8 +189,9 @@ void tfs_registry_remove_all(struct tfs_registry *registry, struct tfs_list *rem
 
 void tfs_devices_free(struct tfs_list *devices)
 {
-    for (struct tfs_list *link; (link = tfs_list_pop(devices));)
+    TFS_LIST_FOR_EACH (link, devices)
         free(tfs_device_of(link));
+    tfs_list_init(devices);
 }
 
 const struct tfs_device *tfs_registry_find(const struct tfs_registry *registry,

@@ -99,7 +99,7 @@ static char *extend(struct tfs_stencil *stencil, size_t len)
 {
     struct tfs_rope *out = stencil->out;
     if (len > stencil->room) {
-        size_t size = len + (out->len < LARGEST_CHUNK ? out->len : LARGEST_CHUNK);
+        size_t size = len + (stencil->written < LARGEST_CHUNK ? stencil->written : LARGEST_CHUNK);
         stencil->spare = out->failed ? NULL : tfs_arena_alloc(out->arena, size);
         stencil->room = stencil->spare ? size : 0;
     }
@@ -111,6 +111,7 @@ static char *extend(struct tfs_stencil *stencil, size_t len)
     tfs_rope_borrow(out, (struct tfs_slice){start, len});
     stencil->spare += len;
     stencil->room -= len;
+    stencil->written += len;
     return start;
 }
 

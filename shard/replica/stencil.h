@@ -17,6 +17,7 @@ struct tfs_stencil {
     struct tfs_rope *out;
     char *spare; /* Where the next bytes of `out` go. */
     size_t room;
+    size_t written;           /* Without what is borrowed. Each chunk doubles it. */
     struct tfs_slice shared;  /* The fields that every copy has. */
     struct tfs_rope runs;     /* Where they are in the node. */
     struct tfs_buffer fields; /* The inputs and attributes of the node being written. */

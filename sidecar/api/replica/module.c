@@ -2,6 +2,7 @@
 
 #include "sidecar/api/call.h"
 #include "sidecar/api/replica/gather.h"
+#include "sidecar/api/shard/shard.h"
 #include "tfsidecar/v1/replica.pb-c.h"
 
 struct rewrite {
@@ -51,9 +52,7 @@ static void start(struct tfs_call *call, enum tfs_virtual_kind kind,
                   const struct tfs_replica_rules *rules)
 {
     const Tfsidecar__V1__ReplicaRequest *request = call->request;
-    const struct tfs_limits *limits = &call->api->config->limits;
-    struct tfs_replica_options options = {
-        rules, .limits = {limits->graph_bytes, limits->nodes, limits->depth}};
+    struct tfs_replica_options options = {rules, .limits = tfs_graph_limits_of(call->api->config)};
     struct tfs_error err;
     struct rewrite *rewrite = call->context = TFS_NEW(&call->arena, struct rewrite, 1);
     enum tfs_code code =

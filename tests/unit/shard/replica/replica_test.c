@@ -90,8 +90,9 @@ static void memory_follows_the_nodes_times_the_members(void **state)
     (void)state;
     for (size_t i = 0; i < TFS_COUNT(BOTH); i++) {
         size_t usual = memory_for(BOTH[i], 200, 10);
-        assert_true(memory_for(BOTH[i], 2000, 10) < 12 * usual);
-        assert_true(memory_for(BOTH[i], 200, 100) < 12 * usual);
+        /* The last chunk of the result, up to half of it, may be all but unused. */
+        assert_true(memory_for(BOTH[i], 2000, 10) < 20 * usual);
+        assert_true(memory_for(BOTH[i], 200, 100) < 20 * usual);
     }
 }
 
