@@ -10,8 +10,11 @@ import time
 from pathlib import Path
 
 from bench.report import report
-from harness.etcd import Etcd, acting_leader, lasting_listeners, replicated
-from harness.ledger import attempt
+from harness.etcd import Etcd, acting_leader, replicated
+from harness.outages import (
+    attempt,
+    lasting_listeners,
+)
 from harness.sidecar import Sidecar, wait_for
 
 LEASE_SECONDS = 5  # The default.

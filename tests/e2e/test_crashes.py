@@ -6,8 +6,12 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 from harness.collectives import device, join_request
-from harness.etcd import Etcd, acting_leader, lasting_listeners, replicated
-from harness.ledger import WORKERS, Ledger, attempt
+from harness.etcd import Etcd, acting_leader, replicated
+from harness.ledger import WORKERS, Ledger
+from harness.outages import (
+    attempt,
+    lasting_listeners,
+)
 from harness.sidecar import FULL, wait_for
 
 

@@ -6,12 +6,20 @@ import json
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 
+import grpc
 import pytest
+from harness import rpc
 from harness.certificates import Authority
 from harness.collectives import device, join_request
-from harness.etcd import Etcd, acting_leader, lasting_address, paused, role
+from harness.etcd import Etcd, acting_leader, role
 from harness.graphs import corpus
-from harness.ledger import attempt
+from harness.outages import (
+    holders,
+    lasting_address,
+    paused,
+    register,
+    wait_unready,
+)
 from harness.sidecar import DATA, run, wait_for
 
 WORKERS = ["a:%port%", "a:%port%", "b:5000"]
@@ -34,19 +42,6 @@ def candidate(serve, etcd, prefix):
     """Starts a sidecar whose lease outlasts the test, unless it is given another."""
     defaults = {"workers": WORKERS, "state": etcd.url(prefix), "lease": "2m"}
     return lambda **config: serve(**{**defaults, **config})
-
-
-def register(sidecar, address, **fields):
-    return sidecar.post("/v1/workers", {"address": address, **fields})
-
-
-def holders(sidecar):
-    slots = wait_for(lambda: attempt(sidecar, "GET", "/v1/workers")).ok().json["workers"]
-    return [slot["address"] for slot in slots if slot["registered"]]
-
-
-def wait_unready(sidecar, reason):
-    wait_for(lambda: reason in sidecar.get("/readyz").body.decode(), repr(reason))
 
 
 def bulky_devices(count):
@@ -236,3 +231,34 @@ def test_etcd_over_mutual_tls(serve, tmp_path):
 def test_a_bad_url_names_the_form():
     result = run("serve", "--listen", "127.0.0.1:0", "--state", "etcd://a:1,etcd://b:1/x")
     assert result.returncode != 0 and "only the first endpoint takes a scheme" in result.stderr
+
+
+class Dispatcher(grpc.GenericRpcHandler):
+    """Answers every call with the empty message."""
+
+    def service(self, _):
+        return grpc.unary_unary_rpc_method_handler(lambda request, context: b"")
+
+
+def test_a_standby_keeps_records_of_its_own(candidate, etcd, prefix):
+    candidate(workers=None).wait_ready()
+    with ThreadPoolExecutor(2) as pool:
+        server = grpc.server(pool, [Dispatcher()])
+        peer = f"127.0.0.1:{server.add_insecure_port('127.0.0.1:0')}"
+        server.start()
+        address = lasting_address()
+        standby = candidate(workers=None, grpc_listen=address, data_service={"dispatcher": peer})
+
+        def succeeds(method, request=b""):
+            with rpc.connect(address) as channel:
+                return rpc.status(channel, f"/tensorflow.data.{method}", request) == "OK"
+
+        # The relay learns its worker's address from a heartbeat, and hears no other.
+        assert not succeeds("WorkerService/GetWorkerTasks")
+        wait_for(lambda: succeeds("DispatcherService/WorkerHeartbeat", rpc.pack((1, peer))))
+        standby.stop()
+        standby.start()
+        wait_for(lambda: succeeds("WorkerService/GetWorkerTasks"), "the worker to be remembered")
+        standby.stop()
+        server.stop(0).wait()
+    assert any(peer.encode() in part for part in etcd.read(f"{prefix}/own/{address}").values())

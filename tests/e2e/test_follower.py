@@ -6,21 +6,17 @@ import grpc
 import pytest
 from harness import rpc
 from harness.collectives import device, wait_for_waiters
-from harness.etcd import lasting_address, paused
 from harness.graphs import corpus
+from harness.outages import (
+    lasting_address,
+    paused,
+    register,
+    wait_unready,
+)
 from harness.sidecar import wait_for
 
 WORKERS = ["a:%port%", "a:%port%", "b:5000"]
 GRAPH = corpus("range_plain")
-
-
-def register(sidecar, address):
-    return sidecar.post("/v1/workers", {"address": address})
-
-
-def wait_unready(sidecar, reason):
-    wait_for(lambda: reason in sidecar.get("/readyz").body.decode(), repr(reason))
-    assert sidecar.get("/readyz").status == 503
 
 
 def test_followers_never_hand_out_one_index_twice(serve):

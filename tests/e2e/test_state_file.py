@@ -8,8 +8,12 @@ import sqlite3
 
 import pytest
 from harness.collectives import device, join_request
-from harness.etcd import paused
 from harness.graphs import corpus
+from harness.outages import (
+    holders,
+    paused,
+    register,
+)
 from harness.sidecar import DATA, run
 
 WORKERS = ["a:%port%", "a:%port%", "b:5000"]
@@ -20,16 +24,6 @@ GRAPH = corpus("range_plain")
 def state(tmp_path):
     (tmp_path / "state").mkdir()
     return tmp_path / "state/state.db"
-
-
-def register(sidecar, address):
-    return sidecar.post("/v1/workers", {"address": address})
-
-
-def holders(sidecar):
-    return [
-        w["address"] for w in sidecar.get("/v1/workers").ok().json["workers"] if w["registered"]
-    ]
 
 
 def execute(path, statement):

@@ -3,35 +3,14 @@
 import base64
 import contextlib
 import json
-import os
-import signal
-import socket
 import subprocess
 import tempfile
 import urllib.request
 import uuid
 from pathlib import Path
 
+from harness.outages import lasting_address, lasting_listeners
 from harness.sidecar import PATIENCE, Sidecar, free_port, wait_for
-
-# Outgoing connections take their ports on 127.0.0.1, so none can take the port of a server that is
-# down. Each test process has a host of its own, for the same reason.
-HOST = f"127.1.{os.getpid() // 250 % 250}.{os.getpid() % 250 + 1}"
-_taken_ports = set()
-
-
-def lasting_address():
-    """An address for a server that will be killed and started again."""
-    while True:
-        with socket.create_server((HOST, 0)) as listener:
-            port = listener.getsockname()[1]
-        if port not in _taken_ports:
-            _taken_ports.add(port)
-            return f"{HOST}:{port}"
-
-
-def lasting_listeners():
-    return {"listen": lasting_address(), "grpc_listen": lasting_address()}
 
 
 class EtcdNode:
@@ -118,16 +97,6 @@ class Etcd:
         with self._directory:
             for node in self.nodes:
                 node.kill()
-
-
-@contextlib.contextmanager
-def paused(server):
-    server.process.send_signal(signal.SIGSTOP)
-    os.waitid(os.P_PID, server.process.pid, os.WSTOPPED)
-    try:
-        yield
-    finally:
-        server.process.send_signal(signal.SIGCONT)
 
 
 def role(sidecar):

@@ -1,6 +1,5 @@
 """Load that remembers what was acknowledged, so as to check it after each crash."""
 
-import http.client
 import itertools
 import random
 import threading
@@ -8,21 +7,13 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 from harness.collectives import device, join_request
+from harness.outages import attempt
 from harness.sidecar import wait_for
 
 WRITERS = 4
 SLOTS_PER_WRITER = 40
 # One host, so that every writer competes for every index.
 WORKERS = ["feed:%port%"] * (WRITERS * (SLOTS_PER_WRITER + 1))
-
-
-def attempt(sidecar, method, path, body=None):
-    """The reply, or None if the sidecar is down or unavailable."""
-    try:
-        reply = sidecar.request(method, path, body)
-    except (OSError, http.client.HTTPException):
-        return None
-    return None if reply.status == 503 else reply
 
 
 class Ledger:
