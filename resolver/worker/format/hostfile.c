@@ -8,16 +8,6 @@ struct counts {
     int64_t max_slots;
 };
 
-static bool is_among(struct tfs_slice word, const char *names)
-{
-    for (struct tfs_slice rest = tfs_slice_of(names); rest.len > 0;) {
-        struct tfs_slice name = tfs_slice_cut(&rest, ' ');
-        if (name.len == word.len && strncasecmp(name.ptr, word.ptr, name.len) == 0)
-            return true;
-    }
-    return false;
-}
-
 static enum tfs_code read_count(struct tfs_slice text, int64_t *count, struct tfs_error *err)
 {
     if (*count > 0)
@@ -35,12 +25,12 @@ static enum tfs_code read_settings(struct tfs_slice rest, struct counts *counts,
 {
     for (struct tfs_slice name; (name = tfs_roster_next_word(&rest, '=')).len > 0;) {
         struct tfs_slice value = tfs_roster_next_word(&rest, '=');
-        if (is_among(name, "slots count cpu"))
+        if (tfs_roster_is_among(name, "slots count cpu"))
             TFS_TRY(read_count(value, &counts->slots, err));
-        else if (is_among(name, "max_slots max-slots"))
+        else if (tfs_roster_is_among(name, "max_slots max-slots"))
             TFS_TRY(read_count(value, &counts->max_slots, err));
         /* These say how to log in and where to pin processes, not how many there are. */
-        else if (!is_among(name, "user username user_name user-name port ifhn binding"))
+        else if (!tfs_roster_is_among(name, "user username user_name user-name port ifhn binding"))
             return tfs_fail(err, TFS_INVALID_ARGUMENT,
                             "%s is not understood; write HOST, HOST slots=N or HOST:N",
                             TFS_QUOTE(name));

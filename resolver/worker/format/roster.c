@@ -109,6 +109,33 @@ static struct tfs_slice next_item(struct tfs_slice *line)
     return tfs_slice_trim(item);
 }
 
+bool tfs_roster_is_among(struct tfs_slice word, const char *names)
+{
+    for (struct tfs_slice rest = tfs_slice_of(names); rest.len > 0;) {
+        struct tfs_slice name = tfs_slice_cut(&rest, ' ');
+        if (name.len == word.len && strncasecmp(name.ptr, word.ptr, name.len) == 0)
+            return true;
+    }
+    return false;
+}
+
+/* Spreadsheets, sinfo and kubectl start with a heading, which is also a valid host name. Taken for
+ * a worker, it would shift every index and leave one shard unread. */
+static bool is_heading(struct tfs_slice item, struct tfs_slice lines_below)
+{
+    lines_below = tfs_slice_trim(lines_below);
+    if (lines_below.len == 0 || tfs_slice_equal(item, tfs_slice_trim(next_line(&lines_below))))
+        return false;
+    while (item.len > 0) {
+        if (!tfs_roster_is_among(tfs_slice_cut(&item, '_'),
+                                 "addr address addresses endpoint endpoints host hostname "
+                                 "hostnames hosts ip name node nodelist nodename nodes worker "
+                                 "workers"))
+            return false;
+    }
+    return true;
+}
+
 enum tfs_code tfs_roster_each_item(struct tfs_roster *roster, struct tfs_slice text,
                                    enum tfs_code (*read)(struct tfs_roster *roster,
                                                          struct tfs_slice item,
@@ -119,8 +146,14 @@ enum tfs_code tfs_roster_each_item(struct tfs_roster *roster, struct tfs_slice t
         struct tfs_slice commented = next_line(&text), line = tfs_slice_cut(&commented, '#');
         while (line.len > 0) {
             struct tfs_slice item = next_item(&line);
-            if (item.len > 0)
-                TFS_TRY(read(roster, item, err));
+            if (item.len == 0)
+                continue;
+            if (roster->entry_count == 0 && is_heading(item, text))
+                return tfs_fail(err, TFS_INVALID_ARGUMENT,
+                                "%s looks like a column's heading; remove that line, or, if it "
+                                "names a host, put grpc:// in front",
+                                TFS_QUOTE(item));
+            TFS_TRY(read(roster, item, err));
         }
     }
     roster->line = 0;

@@ -56,7 +56,7 @@ enum tfs_code tfs_roster_add(struct tfs_roster *roster, struct tfs_slice address
                              struct tfs_error *err);
 
 /* Calls `read` with each item that is not blank. Line ends, commas and semicolons separate
- * items, '#' starts a comment, and quotes around an item are dropped. */
+ * items, '#' starts a comment, and quotes around an item are dropped. A heading is refused. */
 enum tfs_code tfs_roster_each_item(struct tfs_roster *roster, struct tfs_slice text,
                                    enum tfs_code (*read)(struct tfs_roster *roster,
                                                          struct tfs_slice item,
@@ -68,6 +68,9 @@ struct tfs_slice tfs_roster_cut(struct tfs_slice *rest, const char *separators);
 
 /* Takes the next run of characters other than white space and `separator` off `rest`. */
 struct tfs_slice tfs_roster_next_word(struct tfs_slice *rest, char separator);
+
+/* Whether `word` is one of `names`, which spaces separate, in any letter case. */
+bool tfs_roster_is_among(struct tfs_slice word, const char *names);
 
 /* The index that an environment variable holds, or TFS_NO_INDEX. */
 int32_t tfs_roster_index_variable(const struct tfs_roster *roster, const char *name);
