@@ -133,7 +133,7 @@ static enum tfs_code check_named_slot(const struct tfs_slots *slots, const struc
                         "%s cannot take slot %d, whose entry is %s; name another index, or none",
                         TFS_QUOTE_STRING(worker->text), index,
                         TFS_QUOTE_STRING(slots->list->entries[index].text));
-    if (worker->index != TFS_NO_INDEX)
+    if (worker->claim && !worker->claim->displaced)
         return tfs_fail(err, TFS_FAILED_PRECONDITION,
                         "%s has slot %d, and cannot take slot %d too; release it first",
                         TFS_QUOTE_STRING(worker->text), worker->index, index);
@@ -329,15 +329,18 @@ static enum tfs_code carry_over_slot(struct tfs_slots *next, const struct tfs_sl
                         "entry at that position, or release it first with DELETE /v1/workers",
                         TFS_QUOTE_STRING(holder->address), index);
     TFS_TRY(code);
+    if (index >= next->list->count)
+        return TFS_OK;
+    next->slots[index].generation = slot->generation;
 
-    /* A displaced address that no longer fits the slot is simply forgotten. */
+    /* A displaced address is forgotten if the slot is now fixed, or no longer fits it. */
+    if (next->list->entries[index].port == TFS_PORT_FIXED)
+        return TFS_OK;
     for (const struct tfs_claim *claim = slot->displaced; claim; claim = claim->next) {
         code = tfs_slots_restore(next, index, claim->address, claim->since_ms, true, err);
         if (code != TFS_OK && code != TFS_FAILED_PRECONDITION)
             return code;
     }
-    if (index < next->list->count)
-        next->slots[index].generation = slot->generation;
     return TFS_OK;
 }
 

@@ -132,6 +132,14 @@ static void an_address_with_no_port_binds_nothing(void **state)
     assert_refusal(f, add(f, "other:%port%"), TFS_INVALID_ARGUMENT, "placeholder");
 }
 
+static void an_address_with_no_port_may_name_any_free_slot(void **state)
+{
+    struct fixture *f = listing(state, "h h");
+    assert_int_equal(take(f, "h", 1, false), 1);
+    assert_int_equal(index_of(f, "h"), 1);
+    assert_refusal(f, take(f, "h", 0, false), TFS_FAILED_PRECONDITION, "has slot 1");
+}
+
 static void an_empty_list_validates_everything_and_has_no_index(void **state)
 {
     struct fixture *f = listing(state, "");
@@ -217,6 +225,17 @@ static void a_reload_never_renumbers_a_holder(void **state)
     assert_refusal(f, add(f, "a:1"), TFS_FAILED_PRECONDITION, "was replaced");
     assert_ok(reload(f, "a:2 b:1 a:1"), &f->err);
     assert_int_equal(add(f, "a:1"), 2);
+}
+
+static void a_displaced_address_is_welcome_once_listed_as_fixed(void **state)
+{
+    struct fixture *f = listing(state, "h:%port%");
+    assert_int_equal(add(f, "h:1"), 0);
+    assert_int_equal(replace(f, "h:2"), 0);
+    tfs_slots_release(&f->slots, 0);
+    assert_ok(reload(f, "h:1"), &f->err);
+    assert_int_equal(index_of(f, "h:1"), 0);
+    assert_int_equal(add(f, "h:1"), 0);
 }
 
 static void the_fingerprint_follows_order_but_not_spelling(void **state)
@@ -313,12 +332,14 @@ int main(void)
         TEST(dynamic_entries_fill_in_list_order),
         TEST(an_exact_entry_wins_over_an_earlier_dynamic_one),
         TEST(an_address_with_no_port_binds_nothing),
+        TEST(an_address_with_no_port_may_name_any_free_slot),
         TEST(an_empty_list_validates_everything_and_has_no_index),
         TEST(a_displaced_address_stays_refused),
         TEST(replacing_one_of_several_needs_the_index),
         TEST(a_slot_remembers_only_its_latest_displaced_addresses),
         TEST(a_refusal_names_the_nearest_entry),
         TEST(a_reload_never_renumbers_a_holder),
+        TEST(a_displaced_address_is_welcome_once_listed_as_fixed),
         TEST(the_fingerprint_follows_order_but_not_spelling),
         TEST(running_out_of_memory_changes_nothing),
         TEST(random_histories_match_a_plain_model),
