@@ -67,6 +67,8 @@ static enum tfs_code check_together(const struct tfs_config *config,
          "access.tls.cert_file"},
         {access->tls_require_client_cert && !(access->tls_cert_file && access->tls_ca_file),
          "access.tls.require_client_cert", "cert_file, key_file and ca_file beside it"},
+        {access->tls_ca_file && !access->tls_cert_file, "access.tls.ca_file",
+         "cert_file and key_file beside it; without them nothing is encrypted"},
         {access->tensorflow_networks.count > 0 && !access->tensorflow_listen,
          "access.tensorflow_networks", "access.tensorflow_listen"},
         {config->data_service.dispatcher && !config->grpc_listen && !access->tensorflow_listen,
@@ -85,9 +87,6 @@ static enum tfs_code fill(struct tfs_config *config, struct tfs_config_document 
                           struct tfs_slice text, const struct tfs_config_flags *flags,
                           struct tfs_error *err)
 {
-    if (document->path &&
-        !(config->path = tfs_arena_string(&config->arena, tfs_slice_of(document->path))))
-        return tfs_out_of_memory(err);
     TFS_TRY(tfs_config_document_read(document, text, err));
     if (flags)
         TFS_TRY(apply_flags(document, flags, err));

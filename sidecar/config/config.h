@@ -58,7 +58,6 @@ struct tfs_workers_from {
 /* Strings are NULL when unset. Everything lives in `arena`, and never changes once loaded. */
 struct tfs_config {
     struct tfs_arena arena;
-    const char *path;
 
     const char *listen;
     const char *grpc_listen;

@@ -94,6 +94,10 @@ static enum tfs_code substitute(struct reader *reader, struct tfs_buffer *out,
         char name[LONGEST_NAME];
         snprintf(name, sizeof name, "%.*s", (int)(end - start - 2), start + 2);
         const char *value = getenv(name);
+        if (!value && strpbrk(name, ":-?"))
+            return refuse(reader, err,
+                          "%s is more than a variable's name; ${NAME} takes no default",
+                          TFS_QUOTE_STRING(name));
         if (!value)
             return refuse(reader, err, "the environment variable %s is not set",
                           TFS_QUOTE_STRING(name));

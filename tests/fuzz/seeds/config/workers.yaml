@@ -7,5 +7,5 @@ self: a:2
 leader: [l:1]
 state: ${HOME}
 sharding: {policy: auto, seed: -1}
-access: {tls: {ca_file: c}}
+access: {tls: {ca_file: a, cert_file: c, key_file: k}}
 limits: {wait: 1.5s, graph_bytes: 1KB}

@@ -129,6 +129,7 @@ static void errors_give_the_position_and_the_fix(void **state)
         {"self: 0\nlisten\nstate: a", ":2:1:", "'listen'"},
         {"self: 0\n# caf\xe9 au lait", ":2:", "UTF-8"},
         {"state: ${NO_SUCH_VARIABLE}", ":1:8:", "'NO_SUCH_VARIABLE' is not set"},
+        {"state: ${PATH:-a.db}", ":1:8:", "takes no default"},
         {"workers:\n- a:1\n- A.:1", ":3:3:", "listed twice, as workers 0 and 1"},
         {"workers:\n- a:%PORT%", ":2:3:", "%port%"},
         {"workers: [a, b]\nlimits: {workers: 1}", ":1:1:", "raise limits.workers"},
@@ -146,6 +147,7 @@ static void errors_give_the_position_and_the_fix(void **state)
         {"access: {allow_insecure: maybe}", ":1:26:", "true or false"},
         {"access: {tensorflow_networks: 10/8}", ":1:31:", "10/8"},
         {"access: {tls: {cert_file: c}}", ":1:16:", "needs access.tls.key_file"},
+        {"access: {tls: {ca_file: c}}", ":1:16:", "nothing is encrypted"},
         {"data_service: {dispatcher: 'd:1'}", ":1:16:", "needs grpc_listen"},
     };
     (void)state;
