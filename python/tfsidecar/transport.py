@@ -74,7 +74,11 @@ class Transport:
         wait: float = 0,
     ) -> Json:
         """As `send`, for a reply in JSON."""
-        reply: Json = json.loads(self.send(method, path, query, body, wait)[0])
+        content = self.send(method, path, query, body, wait)[0]
+        try:
+            reply: Json = json.loads(content)
+        except ValueError:
+            raise self._refusal(200, content) from None
         return reply
 
     def _connection(self, timeout: float) -> http.client.HTTPConnection:

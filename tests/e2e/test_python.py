@@ -6,6 +6,8 @@ import sys
 import tarfile
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from http.server import HTTPServer, SimpleHTTPRequestHandler
 
 import pytest
 import tfsidecar
@@ -79,6 +81,16 @@ def test_a_sidecar_that_is_not_there():
     sidecar = tfsidecar.Sidecar(f"127.0.0.1:{free_port()}")
     error = refusal(sidecar.wait_ready, timeout=0)
     assert error.code == "UNAVAILABLE" and "TFSIDECAR_URL" in error.message
+
+
+def test_another_program_on_the_port_is_an_error_like_any_other(tmp_path):
+    (tmp_path / "v1").mkdir()
+    (tmp_path / "v1/workers").write_text("<html>")
+    handler = partial(SimpleHTTPRequestHandler, directory=tmp_path)
+    with HTTPServer(("127.0.0.1", 0), handler) as server, ThreadPoolExecutor() as pool:
+        pool.submit(server.handle_request)
+        error = refusal(tfsidecar.Sidecar(f"127.0.0.1:{server.server_port}").slots)
+    assert error.code == "UNKNOWN" and "<html>" in error.message
 
 
 def test_token_and_certificates_come_from_the_environment(serve, tmp_path, monkeypatch):
