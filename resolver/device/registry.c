@@ -127,9 +127,9 @@ void tfs_registry_init(struct tfs_registry *registry)
 
 void tfs_registry_free(struct tfs_registry *registry)
 {
-    struct tfs_list removed;
-    tfs_registry_remove_all(registry, &removed);
-    tfs_devices_free(&removed);
+    tfs_devices_free(&registry->devices);
+    tfs_table_free(&registry->by_alias);
+    tfs_registry_init(registry);
 }
 
 static void remove_newest(struct tfs_registry *registry)
@@ -183,8 +183,7 @@ void tfs_registry_remove_all(struct tfs_registry *registry, struct tfs_list *rem
 {
     tfs_list_append(&registry->devices, removed);
     tfs_list_remove(&registry->devices);
-    tfs_table_free(&registry->by_alias);
-    tfs_registry_init(registry);
+    tfs_registry_free(registry);
 }
 
 void tfs_devices_free(struct tfs_list *devices)
