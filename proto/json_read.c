@@ -57,10 +57,9 @@ static bool parse_enum(const ProtobufCEnumDescriptor *descriptor, struct tfs_sli
     return parse_signed(text, INT32_MIN, INT32_MAX, bits);
 }
 
-/* A flag that is named with no value, as in "?replace", is set. */
 static bool parse_bool(struct tfs_slice text, uint64_t *bits)
 {
-    *bits = text.len == 0 || tfs_slice_is_anycase(text, "true") || tfs_slice_is(text, "1");
+    *bits = tfs_slice_is_anycase(text, "true") || tfs_slice_is(text, "1");
     return *bits || tfs_slice_is_anycase(text, "false") || tfs_slice_is(text, "0");
 }
 
@@ -208,6 +207,8 @@ enum tfs_code tfs_text_to_wire(const ProtobufCMessageDescriptor *descriptor, str
 {
     const ProtobufCFieldDescriptor *field;
     TFS_TRY(find_field(descriptor, name, &field, err));
+    if (field->type == PROTOBUF_C_TYPE_BOOL && value.len == 0)
+        value = TFS_LITERAL("true"); /* A bare flag, as in "?replace". */
     TFS_TRY(write_text(field, value, out, err));
     return out->failed ? tfs_out_of_memory(err) : TFS_OK;
 }

@@ -112,10 +112,8 @@ static enum tfs_code load_networks(struct tfs_access *access, struct tfs_strings
     access->networks = TFS_NEW(&access->arena, struct tfs_network, networks.count);
     if (!access->networks)
         return tfs_out_of_memory(err);
-    for (size_t i = 0; i < networks.count; i++) {
-        if (tfs_network_parse(tfs_slice_of(networks.items[i]), &access->networks[i], err) != TFS_OK)
-            return tfs_error_prefix(err, "access.tensorflow_networks");
-    }
+    for (size_t i = 0; i < networks.count; i++)
+        TFS_TRY(tfs_network_parse(tfs_slice_of(networks.items[i]), &access->networks[i], err));
     access->network_count = networks.count;
     return TFS_OK;
 }
@@ -141,9 +139,6 @@ static enum tfs_code load(struct tfs_access *access, const struct tfs_config *co
 {
     const struct tfs_access_config *rules = &config->access;
     access->requires_certificate = rules->tls_require_client_cert;
-    if (rules->tls_require_client_cert && !(rules->tls_ca_file && rules->tls_cert_file))
-        return tfs_fail(err, TFS_INVALID_ARGUMENT,
-                        "access.tls.require_client_cert needs cert_file, key_file and ca_file");
     if (rules->token_file)
         TFS_TRY(load_token(access, rules->token_file, err));
     if (rules->tls_cert_file || rules->tls_key_file)

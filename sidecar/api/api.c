@@ -121,13 +121,17 @@ enum tfs_code tfs_api_check_size(const struct tfs_api *api, const struct tfs_ope
     const struct tfs_limits *limits = &api->config->limits;
     bool graph = operation->request_payload != 0;
     uint64_t limit = graph ? limits->graph_bytes : limits->request_bytes;
+    const char *key = graph ? "graph_bytes" : "request_bytes";
+    if (graph && limits->inflight_bytes < limit) {
+        limit = limits->inflight_bytes;
+        key = "inflight_bytes";
+    }
     if (size <= limit)
         return TFS_OK;
     return tfs_fail(err, TFS_RESOURCE_EXHAUSTED,
                     "the %s is too large: %" PRIu64 " bytes, over the limit of %" PRIu64
                     "; send less, or raise limits.%s",
-                    graph ? "graph" : "request", size, limit,
-                    graph ? "graph_bytes" : "request_bytes");
+                    graph ? "graph" : "request", size, limit, key);
 }
 
 enum tfs_code tfs_api_reserve(struct tfs_api *api, uint64_t size, struct tfs_error *err)
@@ -135,7 +139,7 @@ enum tfs_code tfs_api_reserve(struct tfs_api *api, uint64_t size, struct tfs_err
     uint64_t limit = api->config->limits.inflight_bytes;
     if (size > limit || api->inflight_bytes > limit - size)
         return tfs_fail(err, TFS_RESOURCE_EXHAUSTED,
-                        "%" PRIu64 " bytes of graphs are in flight, and %" PRIu64
+                        "%" PRIu64 " bytes of requests are in flight, and %" PRIu64
                         " more would pass the limit of %" PRIu64
                         "; try again shortly, or raise limits.inflight_bytes",
                         api->inflight_bytes, size, limit);

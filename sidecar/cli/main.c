@@ -55,7 +55,7 @@ int main(int argc, char **argv)
     signal(SIGXFSZ, SIG_IGN); /* A limit on file size should be an error, like a full disk. */
 
     enum tfs_exit status = dispatch(argc, argv);
-    if (fflush(stdout) != 0 && status == TFS_EXIT_OK) {
+    if ((fflush(stdout) != 0 || ferror(stdout)) && status == TFS_EXIT_OK) {
         perror("UNAVAILABLE: cannot write to standard output");
         return TFS_EXIT_REFUSED;
     }

@@ -1,5 +1,6 @@
 /* tfsidecar serve: start, reload on SIGHUP, and drain on SIGTERM or SIGINT. */
 #include <stdlib.h>
+#include <sys/stat.h>
 
 #include "sidecar/api/access.h"
 #include "sidecar/cli/command.h"
@@ -20,34 +21,63 @@ struct process {
     struct tfs_listeners listeners;
     uv_signal_t signals[TFS_COUNT(handled_signals)];
     uv_timer_t drain_timer;
+    uint64_t drain_ticks;
     uint64_t drain_deadline_ms;
 };
 
 extern const struct tfs_command tfs_serve_command;
 
+static enum tfs_code load_again(struct process *process, struct tfs_error *err)
+{
+    const char *path = process->config_path;
+    struct stat file;
+    if (path && (strcmp(path, "-") == 0 || (stat(path, &file) == 0 && !S_ISREG(file.st_mode))))
+        return tfs_fail(err, TFS_FAILED_PRECONDITION,
+                        "%s is a stream, which can be read only once; give --config a file",
+                        TFS_QUOTE_STRING(path));
+    struct tfs_config *next;
+    TFS_TRY(tfs_config_load(path, &process->flags, &next, err));
+    return tfs_api_reload(&process->api, next, err);
+}
+
 static void reload(struct process *process)
 {
-    struct tfs_config *next;
     struct tfs_error err;
-    if (tfs_config_load(process->config_path, &process->flags, &next, &err) == TFS_OK &&
-        tfs_api_reload(&process->api, next, &err) == TFS_OK)
+    if (load_again(process, &err) == TFS_OK)
         tfs_log(TFS_LOG_INFO, "reloaded the config: %zu workers",
                 process->api.config->workers.count);
     else
         tfs_log(TFS_LOG_ERROR, "kept the old config: %s: %s", tfs_code_name(err.code), err.message);
 }
 
-static void check_drained(uv_timer_t *timer)
+static void count_drain_tick(uv_timer_t *timer)
 {
-    struct process *process = timer->data;
-    bool overdue = uv_now(timer->loop) >= process->drain_deadline_ms;
-    if (process->api.busy_calls == 0 && (overdue || tfs_listeners_idle(&process->listeners))) {
-        uv_stop(timer->loop);
-    } else if (overdue) {
+    ((struct process *)timer->data)->drain_ticks++;
+}
+
+/* Asked between turns of the loop, since within one another request may still begin. The first
+ * tick lets requests that had already arrived be read. */
+static bool is_drained(struct process *process)
+{
+    if (process->drain_ticks == 0)
+        return false;
+    bool overdue = uv_now(process->api.loop) >= process->drain_deadline_ms;
+    if (overdue && process->api.busy_calls > 0) {
         /* Nothing acknowledged is at risk, and an orderly end would have to wait for them. */
         tfs_log(TFS_LOG_WARNING, "stopped with %zu calls unanswered", process->api.busy_calls);
         _Exit(TFS_EXIT_OK);
     }
+    return overdue || (process->api.busy_calls == 0 && tfs_listeners_idle(&process->listeners));
+}
+
+/* Blocked while starting and stopping, they wait their turn rather than kill the process. */
+static void mask_signals(int how)
+{
+    sigset_t signals;
+    sigemptyset(&signals);
+    for (size_t i = 0; i < TFS_COUNT(handled_signals); i++)
+        sigaddset(&signals, handled_signals[i]);
+    pthread_sigmask(how, &signals, NULL);
 }
 
 static void on_signal(uv_signal_t *handle, int number)
@@ -63,7 +93,7 @@ static void on_signal(uv_signal_t *handle, int number)
         process->drain_deadline_ms = uv_now(handle->loop) + DRAIN_MS;
         tfs_api_drain(&process->api);
         tfs_listeners_drain(&process->listeners);
-        uv_timer_start(&process->drain_timer, check_drained, 0, DRAIN_POLL_MS);
+        uv_timer_start(&process->drain_timer, count_drain_tick, DRAIN_POLL_MS, DRAIN_POLL_MS);
     }
 }
 
@@ -79,7 +109,10 @@ static void run_until_drained(struct process *process, uv_loop_t *loop)
     tfs_log(TFS_LOG_INFO, "tfsidecar " TFS_VERSION " is serving: %zu workers listed",
             process->api.config->workers.count);
 
-    uv_run(loop, UV_RUN_DEFAULT);
+    mask_signals(SIG_UNBLOCK);
+    while (!is_drained(process))
+        uv_run(loop, UV_RUN_ONCE);
+    mask_signals(SIG_BLOCK);
 
     uv_close((uv_handle_t *)&process->drain_timer, NULL);
     for (size_t i = 0; i < TFS_COUNT(handled_signals); i++) {
@@ -113,6 +146,7 @@ static enum tfs_code serve(struct process *process, struct tfs_config *config,
 static enum tfs_exit run(const struct tfs_arguments *arguments)
 {
     signal(SIGPIPE, SIG_IGN);
+    mask_signals(SIG_BLOCK);
     struct process process = {
         .config_path = tfs_argument(arguments, "config"),
         .flags = {.listen = tfs_argument(arguments, "listen"),
@@ -134,7 +168,7 @@ static enum tfs_exit run(const struct tfs_arguments *arguments)
 }
 
 static const struct tfs_option options[] = {
-    {"config", "FILE", "the YAML config; SIGHUP reads it again"},
+    {"config", "FILE", "the YAML config; SIGHUP reads it again", 'c'},
     {"listen", "ADDR", "where to serve HTTP (default 127.0.0.1:7070; port 0 picks one)"},
     {"grpc-listen", "ADDR", "where to serve gRPC (default: nowhere)"},
     {"state", "PATH|URL", "a SQLite file or etcd://HOST:PORT/PREFIX (default: memory only)"},

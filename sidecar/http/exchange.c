@@ -13,6 +13,11 @@ enum {
     MOST_DISCARDED_BYTES = 256 << 20
 };
 
+/* Small bodies stay outside the budget, so that graphs cannot lock out a group's last member. */
+enum {
+    UNBUDGETED_BYTES = 16 * 1024
+};
+
 enum stage {
     RECEIVING,
     DISCARDING,
@@ -50,11 +55,14 @@ static void refuse(struct exchange *exchange, const struct tfs_error *err)
 static enum tfs_code allow_body(struct exchange *exchange, uint64_t size, struct tfs_error *err)
 {
     struct tfs_call *call = &exchange->call;
+    if (size > 0 && (call->operation->flags & TFS_OP_PROBE))
+        return tfs_fail(err, TFS_INVALID_ARGUMENT, "a probe takes no body");
     if (tfs_api_check_size(call->api, call->operation, size, err) != TFS_OK) {
         exchange->reply.status = MHD_HTTP_CONTENT_TOO_LARGE;
         return err->code;
     }
-    if (call->operation->request_payload && size > call->reserved_bytes)
+    if ((call->operation->request_payload || size > UNBUDGETED_BYTES) &&
+        size > call->reserved_bytes)
         TFS_TRY(tfs_call_reserve(call, size - call->reserved_bytes, err));
     if (size > 0 && !tfs_buffer_reserve(&exchange->body, size - exchange->body.len))
         return tfs_out_of_memory(err);

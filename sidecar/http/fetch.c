@@ -99,6 +99,10 @@ static enum tfs_code read_reply(const struct channel *channel, struct tfs_slice 
     if (!gap || !tfs_slice_starts(reply, "HTTP/"))
         return unreachable(channel, "no HTTP reply", err);
     *body = tfs_slice_tail(reply, (size_t)(gap - reply.ptr) + 4);
+    char length[48];
+    int len = snprintf(length, sizeof length, "Content-Length: %zu\r\n", body->len);
+    if (!memmem(reply.ptr, reply.len - body->len, length, (size_t)len))
+        return unreachable(channel, "the reply is cut short", err);
     tfs_slice_cut(&reply, ' ');
     if (tfs_slice_starts(reply, "200"))
         return TFS_OK;
@@ -127,7 +131,11 @@ enum tfs_code tfs_http_fetch(const char *url, const char *path,
                              struct tfs_arena *arena, struct tfs_slice *body, struct tfs_error *err)
 {
     struct tfs_slice rest = tfs_slice_of(url);
-    bool secure = !tfs_slice_consume(&rest, "http://") && tfs_slice_consume(&rest, "https://");
+    bool has_certificates = credentials->ca_file || credentials->cert_file;
+    if (tfs_slice_consume(&rest, "http://") && has_certificates)
+        return tfs_fail(err, TFS_INVALID_ARGUMENT, "certificates were given, so %s needs https://",
+                        TFS_QUOTE_STRING(url));
+    bool secure = tfs_slice_consume(&rest, "https://") || has_certificates;
     struct channel channel = {.authority = authority_of(rest, arena), .fd = -1};
     if (!channel.authority)
         return tfs_out_of_memory(err);

@@ -59,20 +59,26 @@ bool tfs_http_reply_is_heavy(const struct tfs_http_reply *reply)
 
 static void encode_json(struct tfs_call *call, struct tfs_rope *body)
 {
+    if (call->code == TFS_OK && call->shared && call->shared->derived) {
+        tfs_rope_borrow(body, call->shared->derived->bytes);
+        return;
+    }
     struct tfs_buffer text = {.arena = &call->arena};
     struct tfs_error err;
-    if (call->code != TFS_OK) {
-        Tfsidecar__V1__Error error = TFSIDECAR__V1__ERROR__INIT;
-        error.code = (char *)tfs_code_name(call->code);
-        error.message = (char *)call->message;
-        tfs_json_print(&error.base, &text);
-    } else if (call->shared && call->shared->derived) {
-        tfs_rope_borrow(body, call->shared->derived->bytes);
-    } else if (tfs_wire_to_json(call->operation->response, call->reply, &text, &err) != TFS_OK) {
-        text.failed = true;
-    } else if (call->shared) {
-        call->shared->derived = tfs_shared_new(tfs_buffer_slice(&text));
+    Tfsidecar__V1__Error error = TFSIDECAR__V1__ERROR__INIT;
+    error.message = (char *)call->message;
+    if (call->code == TFS_OK &&
+        tfs_wire_to_json(call->operation->response, call->reply, &text, &err) != TFS_OK) {
+        tfs_buffer_free(&text);
+        tfs_error_prefix(&err, "the reply has no JSON form, so ask for protobuf");
+        call->code = TFS_INTERNAL;
+        error.message = err.message;
     }
+    error.code = (char *)tfs_code_name(call->code);
+    if (call->code != TFS_OK)
+        tfs_json_print(&error.base, &text);
+    else if (call->shared)
+        call->shared->derived = tfs_shared_new(tfs_buffer_slice(&text));
     tfs_rope_borrow_buffer(body, &text);
 }
 

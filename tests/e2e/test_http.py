@@ -2,11 +2,12 @@
 
 import http.client
 import os
+import signal
 import subprocess
 import time
 
 import pytest
-from harness.sidecar import PATIENCE, post_head, wait_for
+from harness.sidecar import PATIENCE, PROGRAM, post_head, wait_for
 
 PROTOBUF = "application/x-protobuf"
 
@@ -68,7 +69,12 @@ def test_a_body_comes_back_whole_with_a_length_or_in_chunks(serve, size):
 
 
 @pytest.mark.parametrize(
-    "path, limit", [("/v1/echo", "graph_bytes"), ("/v1/workers/validate", "request_bytes")]
+    "path, limit",
+    [
+        ("/v1/echo", "graph_bytes"),
+        ("/v1/echo", "inflight_bytes"),
+        ("/v1/workers/validate", "request_bytes"),
+    ],
 )
 def test_a_body_one_byte_past_its_limit_is_refused(serve, path, limit):
     sidecar = serve(limits={limit: 4_000_000})
@@ -94,6 +100,8 @@ def test_graphs_in_flight_share_a_budget_that_a_disconnect_gives_back(serve):
         stalled.sendall(post_head("/v1/echo", 100_000))
         wait_for(lambda: sidecar.metrics()["inflight_bytes"] == 100_000)
         assert "limits.inflight_bytes" in sidecar.post("/v1/echo", bytes(50_001)).json["message"]
+        assert sidecar.post("/v1/workers", b" " * 50_001).code == "RESOURCE_EXHAUSTED"
+        assert sidecar.request("GET", "/healthz", b"x").code == "INVALID_ARGUMENT"
         sidecar.post("/v1/echo", bytes(50_000)).ok()
     wait_for(lambda: sidecar.post("/v1/echo", bytes(100_000)).status == 200)
 
@@ -143,6 +151,32 @@ def test_sigterm_finishes_an_upload_in_progress(serve):
         upload.sendall(b"b")
         assert status_from(upload) == 200
     assert sidecar.process.wait(PATIENCE) == 0
+
+
+def test_sigterm_answers_a_request_that_arrives_with_it(serve, tmp_path):
+    sidecar = serve(workers=["a"], state=tmp_path / "state.db")
+    body = b'{"address": "a:1"}'
+    sidecar.process.send_signal(signal.SIGSTOP)
+    with sidecar.open_socket() as connection:
+        connection.sendall(post_head("/v1/workers", len(body)) + body)
+        sidecar.process.terminate()
+        sidecar.process.send_signal(signal.SIGCONT)
+        assert status_from(connection) == 200
+    assert sidecar.process.wait(PATIENCE) == 0
+
+
+def test_sighup_during_start_up_neither_kills_nor_empties_a_piped_config(tmp_path):
+    pipe = tmp_path / "config"
+    os.mkfifo(pipe)
+    command = [PROGRAM, "serve", "--listen", "127.0.0.1:0", "--config", pipe]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
+        with pipe.open("w") as config:
+            server.send_signal(signal.SIGHUP)
+            config.write("workers: [a]")
+        verdict = next(line for line in server.stderr if "config" in line)
+        server.terminate()
+    assert "kept the old config" in verdict
+    assert server.returncode == 0
 
 
 def test_a_reload_that_needs_a_restart_changes_nothing(serve):

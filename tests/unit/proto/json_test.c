@@ -56,6 +56,7 @@ static void mistakes_name_the_field(void **state)
         {"{\"job\": \"a\", \"job\": \"b\"}", "give each field once"},
         {"{\"device_attributes\": {\"incarnation\": -1}}", "in device_attributes: incarnation"},
         {"{\"device_attributes\": {\"incarnation\": 18446744073709551615}}", "double quotes"},
+        {"{\"rank_only\": \"\"}", "true or false"},
         {"[]", "must be a JSON object"},
         {"{\n\"job\"", "line 2"},
     };
