@@ -170,7 +170,7 @@ static void on_connections(uv_poll_t *listener, int status, int events)
     (void)status, (void)events;
     struct tfs_grpc_server *server = listener->data;
     for (int i = 0; i < ACCEPTS_IN_A_ROW; i++) {
-        struct sockaddr_storage address;
+        struct sockaddr_storage address = {0};
         int fd = accept4(server->fd, (struct sockaddr *)&address, &(socklen_t){sizeof address},
                          SOCK_NONBLOCK | SOCK_CLOEXEC);
         if (fd < 0 && errno != EAGAIN && errno != ECONNABORTED) {

@@ -11,7 +11,6 @@ struct exchange {
     struct tfs_call call;
     struct tfs_grpc_reader request;
     struct tfs_rope response;
-    uint32_t reserved; /* Of the budget for bytes in flight. */
     bool running;
 };
 
@@ -22,7 +21,6 @@ static struct exchange *exchange_of(struct tfs_grpc_stream *stream)
 
 static void destroy(struct exchange *exchange)
 {
-    tfs_api_release(exchange->call.api, exchange->reserved);
     tfs_call_close(&exchange->call);
     tfs_grpc_reader_reset(&exchange->request);
     free(exchange);
@@ -50,10 +48,8 @@ static enum tfs_code admit_size(struct tfs_grpc_reader *request, struct tfs_erro
     struct exchange *exchange = TFS_CONTAINER_OF(request, struct exchange, request);
     struct tfs_call *call = &exchange->call;
     TFS_TRY(tfs_api_check_size(call->api, call->operation, request->size, err));
-    if (call->operation->request_payload || request->size > TFS_HEAVY_BYTES) {
-        TFS_TRY(tfs_api_reserve(call->api, request->size, err));
-        exchange->reserved = request->size;
-    }
+    if (call->operation->request_payload || request->size > TFS_HEAVY_BYTES)
+        return tfs_call_reserve(call, request->size, err);
     return TFS_OK;
 }
 

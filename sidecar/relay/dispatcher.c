@@ -78,10 +78,12 @@ static void on_forgotten(struct tfs_durable_wait *wait, const struct tfs_error *
     struct tfs_buffer message = {0};
     struct tfs_error err;
     tfs_relay_pack_heartbeat(relay, heartbeat, &message);
-    if (message.failed && tfs_out_of_memory(&err))
+    if (message.failed) {
+        (void)tfs_out_of_memory(&err);
         finish_roll_call(relay, &err);
-    else
+    } else {
         ask(relay, TFS_DISPATCHER_RPC("WorkerHeartbeat"), tfs_buffer_slice(&message), on_announced);
+    }
     tfs_buffer_free(&message);
 }
 

@@ -14,9 +14,8 @@ CASES = [("tiny elements", 8, 9000), ("128 KiB elements", 128 * 1024, 4500)]
 
 def rate(cluster, size, count):
     job = {"source": stock.blocks, "source_options": {"size": size}, "compression": None}
-    cluster.trainer.run(stock.start_job, cluster.target, max_outstanding_requests=None, **job)
-    cluster.trainer.run(stock.end_job)
-    return cluster.trainer.run(stock.elements_per_second, count)
+    job |= {"max_outstanding_requests": None, "task_refresh_interval_hint_ms": None}
+    return cluster.trainer.run(stock.elements_per_second, cluster.target, count, **job)
 
 
 def main():

@@ -7,6 +7,7 @@ fraction of a second. The process that imports this module never loads TensorFlo
 import contextlib
 import multiprocessing
 import os
+import threading
 import time
 from types import SimpleNamespace
 
@@ -21,9 +22,15 @@ class TensorFlowError(Exception):
     pass
 
 
+def _exit_with_parent():
+    multiprocessing.parent_process().join()
+    os._exit(1)
+
+
 def _obey(pipe):
     import tensorflow as tf
 
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
     here = SimpleNamespace(tf=tf, service=tf.data.experimental.service)
     with contextlib.suppress(EOFError):
         while True:
@@ -148,21 +155,16 @@ def read_snapshot(here, path):
     return [int(element) for element in here.tf.data.Dataset.load(path)]
 
 
-def elements_per_second(here, count):
-    """Skipping happens inside TensorFlow, so Python's cost per element does not dilute the rate."""
-    warm_up = 200
-    pair = here.dataset.skip(warm_up).take(1 + count)
-    marks = iter(pair.shard(count, 0).with_options(_without_prefetch(here.tf)))
+def elements_per_second(here, target, count, **job):
+    """TensorFlow itself drops all but two elements, so Python's cost does not dilute the rate."""
+    options = here.tf.data.Options()
+    options.experimental_optimization.inject_prefetch = False
+    warmed_up = distributed(here, target, **job).skip(200)
+    marks = iter(warmed_up.shard(count, 0).with_options(options))
     next(marks)
     start = time.perf_counter()
     next(marks)
     return count / (time.perf_counter() - start)
-
-
-def _without_prefetch(tf):
-    options = tf.data.Options()
-    options.experimental_optimization.inject_prefetch = False
-    return options
 
 
 class Cluster(contextlib.ExitStack):
