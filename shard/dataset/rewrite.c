@@ -29,8 +29,7 @@ static void add_worker_constants(struct rewriter *rewriter, struct tfs_change *c
 /* A shard that demands an element for everyone fails where it might just have left some idle. */
 static bool requires_non_empty(const struct tfs_plan *plan, const struct tfs_cut *cut)
 {
-    return plan->options.mode == TFS_MODE_TENSORFLOW || cut->count == TFS_ENDLESS ||
-           tfs_cut_turns(cut) >= plan->options.workers;
+    return plan->options.mode == TFS_MODE_TENSORFLOW || tfs_cut_turns(cut) >= plan->options.workers;
 }
 
 /* Adds a dataset op. Unless `extra` is NULL, it is one more attribute. */
@@ -109,11 +108,10 @@ static void cut_input(struct rewriter *rewriter, struct tfs_change *change,
     tfs_change_input(change, cut->position, input);
 }
 
-static void slice_constant(struct rewriter *rewriter, struct tfs_change *change, size_t position,
+static void slice_constant(struct rewriter *rewriter, const struct tfs_stage *constant,
                            const struct tfs_cut *cut)
 {
     const struct tfs_shard_options *options = &rewriter->plan->options;
-    const struct tfs_stage *constant = tfs_stage_input(change->stage, position);
     struct tfs_tensor tensor;
     struct tfs_rope value = {.arena = rewriter->arena};
     if (tfs_const_tensor(constant->node, &tensor))
@@ -123,12 +121,7 @@ static void slice_constant(struct rewriter *rewriter, struct tfs_change *change,
         {TFS_LITERAL("value"), TFS_LITERAL(""), &value},
         {TFS_LITERAL("_output_shapes")},
     };
-    struct tfs_draft draft = {constant->node, TFS_ATTRS(attrs)};
-    if (constant->uses == 1)
-        tfs_editor_replace(&rewriter->editor, &draft);
-    else
-        tfs_change_input(change, position,
-                         tfs_change_add(change, "tfsidecar/rows", "output", draft));
+    tfs_editor_replace(&rewriter->editor, &(struct tfs_draft){constant->node, TFS_ATTRS(attrs)});
 }
 
 static void cut_stage(struct rewriter *rewriter, struct tfs_change *change,
@@ -150,7 +143,7 @@ static void cut_stage(struct rewriter *rewriter, struct tfs_change *change,
     } else {
         size_t count = stage->op->role == TFS_ROLE_READER ? 1 : stage->node->data_count;
         for (size_t i = 0; i < count; i++)
-            slice_constant(rewriter, change, i, cut);
+            slice_constant(rewriter, tfs_stage_input(stage, i), cut);
     }
 }
 

@@ -45,33 +45,33 @@ static bool is_enough(const struct mover *mover, int64_t count)
     return count < 0 || count >= mover->plan->options.workers;
 }
 
-static bool has_rows(const struct tfs_node *node, int64_t rows)
+/* The rows of a constant that can be dealt out, and that nothing else reads; otherwise 0. */
+static int64_t rows_to_deal(const struct tfs_stage *constant)
 {
     struct tfs_tensor tensor;
-    return tfs_const_tensor(node, &tensor) && tfs_shape_read(tensor.shape).rows == rows &&
-           tfs_tensor_can_deal(&tensor);
+    bool can_deal = constant->uses == 1 && tfs_const_tensor(constant->node, &tensor) &&
+                    tfs_tensor_can_deal(&tensor);
+    return can_deal ? tfs_shape_read(tensor.shape).rows : 0;
 }
 
 static bool can_slice(const struct tfs_stage *stage)
 {
     for (size_t i = 0; i < stage->node->data_count; i++) {
-        if (!has_rows(tfs_node_input(stage->node, i), stage->count))
+        if (rows_to_deal(tfs_stage_input(stage, i)) != stage->count)
             return false;
     }
-    return true;
+    return stage->count > 0;
 }
 
 /* The files of a reader that can be given just some of them; otherwise 0. */
 static int64_t count_files(const struct tfs_stage *stage)
 {
-    struct tfs_tensor names, offsets;
-    if (stage->op->role != TFS_ROLE_READER ||
-        !tfs_const_tensor(tfs_stage_parameter(stage, TFS_FILES), &names) ||
-        !tfs_tensor_can_deal(&names))
+    if (stage->op->role != TFS_ROLE_READER)
         return 0;
+    struct tfs_tensor offsets;
     bool has_offsets = tfs_const_tensor(tfs_stage_parameter(stage, TFS_OFFSETS), &offsets) &&
                        tfs_shape_read(offsets.shape).elements != 0;
-    return has_offsets ? 0 : tfs_shape_read(names.shape).rows;
+    return has_offsets ? 0 : rows_to_deal(tfs_stage_input(stage, 0));
 }
 
 /* The last element and the step after it must fit, for every worker. */

@@ -10,6 +10,7 @@ import time
 from pathlib import Path
 
 from bench.report import WORK, report
+from harness.graphs import chain
 from harness.sidecar import PROGRAM, ROOT, Sidecar
 
 TIMER = Path(PROGRAM).parent / "tests/bench/shard_timer"
@@ -99,6 +100,23 @@ def over_http(name, theirs, their_peak):
         report(f"shard {name}: smaller in mode fast", shrinkage, "x", at_least=7.9, detail=detail)
 
 
+def growth():
+    """Time and memory for a chain of ten times as many nodes."""
+    micros, memory = [], []
+    for length in (20_000, 200_000):
+        body = chain(length)
+        with Sidecar() as sidecar:
+            client, idle = Client(sidecar.address, body), sidecar.memory_kib()
+            micros.append(statistics.median(client.post(SHARD) for _ in range(9)))
+            memory.append(sidecar.memory_kib("VmHWM") - idle)
+            client.socket.close()
+    for what, (small, large), unit in (("time", micros, "ms"), ("memory", memory, "MB")):
+        detail = f"{large / 1000:.1f} {unit} against {small / 1000:.1f} {unit}"
+        report(
+            f"shard: {what} for ten times the nodes", large / small, "x", at_most=15, detail=detail
+        )
+
+
 def main():
     if not (GRAPHS / f"{LARGE[-1]}.pb").exists():
         script = ROOT / "tests/oracle/make_bench_graphs.py"
@@ -107,6 +125,7 @@ def main():
         theirs, their_peak = time_tensorflow(name)
         in_process(name, theirs)
         over_http(name, theirs, their_peak)
+    growth()
 
 
 if __name__ == "__main__":
