@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import json
+import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 
@@ -92,6 +93,18 @@ def test_a_leader_paused_past_its_lease_neither_reads_nor_writes_what_it_remembe
             assert connection.getresponse().status != 200
     assert holders(old) == holders(new) == ["a:3", "a:2"]
     assert role(old) == "standby"
+
+
+@pytest.mark.long
+def test_a_stalled_leader_keeps_its_place_if_its_lease_has_lasted(candidate, etcd, prefix):
+    leader = candidate(lease="5s").wait_ready()
+    (key,) = json.loads(etcd.control("get", f"/{prefix}/leader", "-w", "json"))["kvs"]
+    with paused(leader):
+        untrusted = time.monotonic() + 5
+        while time.monotonic() < untrusted:
+            etcd.control("lease", "keep-alive", "--once", f"{key['lease']:x}")
+    register(leader.wait_ready(), "a:1").ok()
+    assert "no longer leads" not in leader.log
 
 
 def test_writes_are_fenced_even_when_the_clock_says_the_lease_is_good(candidate, etcd, prefix):

@@ -70,8 +70,8 @@ class Ledger:
 
     def _form_groups(self):
         for key in itertools.count(1):
-            # The first member gives up at once and stays joined, unless a crash comes between.
-            self._insist("POST", "/v1/groups/complete?timeout=5ms", join_request(key, 2, key))
+            # The first member soon gives up and stays joined, unless a crash comes between.
+            self._insist("POST", "/v1/groups/complete?timeout=20ms", join_request(key, 2, key))
             reply = self._insist(
                 "POST", "/v1/groups/complete?timeout=100ms", join_request(key, 2, 0)
             )

@@ -41,13 +41,7 @@ static void lose(struct tfs_election *election, const char *why)
     if (election->term == 0)
         return;
     election->term = 0;
-    uv_timer_stop(&election->expiry);
     election->observer.lost(election->observer.context, why);
-}
-
-static void on_expiry(uv_timer_t *timer)
-{
-    lose(ELECTION_OF(timer, expiry), "its lease was not renewed in time");
 }
 
 static void rest(struct tfs_election *election)
@@ -65,21 +59,20 @@ static void end_round(struct tfs_election *election, struct tfs_slice leader,
     election->observer.looked(election->observer.context, leader, err);
 }
 
+/* Time alone does not end a term. After a stall, such as loading a large state, etcd may well say
+ * that the lease is still ours, and starting over would only stall again. */
 static void fail_round(struct tfs_election *election, const struct tfs_error *err)
 {
+    if (!tfs_election_holds(election))
+        lose(election, "its lease was not renewed in time");
     end_round(election, TFS_LITERAL(""), err);
 }
 
 static void trust_lease(struct tfs_election *election, int64_t term)
 {
-    uint64_t now = now_ms();
-    uint64_t valid_until = election->asked_ms + election->granted_ms * TRUSTED_PERCENT / 100;
-    if (now >= valid_until)
-        return;
     if (election->term != term)
         lose(election, "its key in etcd was replaced");
-    election->valid_until = valid_until;
-    uv_timer_start(&election->expiry, on_expiry, valid_until - now, 0);
+    election->valid_until = election->asked_ms + election->granted_ms * TRUSTED_PERCENT / 100;
     if (election->term == 0) {
         election->term = term;
         election->observer.won(election->observer.context);
@@ -215,7 +208,6 @@ enum tfs_code tfs_election_start(struct tfs_election *election, struct tfs_etcd 
     if (!election->leader_key.data || !election->format_key.data)
         return tfs_out_of_memory(err);
     uv_timer_init(etcd->loop, &election->next_look);
-    uv_timer_init(etcd->loop, &election->expiry);
     look(election, false);
     return TFS_OK;
 }
@@ -255,7 +247,6 @@ void tfs_election_leave(struct tfs_election *election)
     election->term = 0;
     revoke_lease(election);
     uv_close((uv_handle_t *)&election->next_look, NULL);
-    uv_close((uv_handle_t *)&election->expiry, NULL);
 }
 
 bool tfs_election_is_leaving(const struct tfs_election *election)

@@ -22,7 +22,6 @@ struct tfs_election {
 
     struct tfs_etcd_call call;
     uv_timer_t next_look;
-    uv_timer_t expiry;
     int64_t lease;        /* 0 for none. */
     int64_t term;         /* The revision at which our key was made; 0 unless we lead. */
     uint64_t asked_ms;    /* When the lease was last asked for, or asked to be renewed. */
@@ -37,7 +36,8 @@ enum tfs_code tfs_election_start(struct tfs_election *election, struct tfs_etcd 
                                  const char *address, uint64_t lease_ms,
                                  struct tfs_election_observer observer, struct tfs_error *err);
 
-/* Whether no other sidecar can be leading. It reads the clock, so a pause cannot fool it. */
+/* Whether no other sidecar can be leading. It reads the clock, so a pause cannot fool it.
+ * Between `won` and `lost` it may turn false, and true again once the lease is renewed. */
 bool tfs_election_holds(const struct tfs_election *election);
 
 /* Hands the lease back and stays out of the race for a while. `lost` runs before this returns. */
