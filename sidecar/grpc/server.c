@@ -118,24 +118,24 @@ static bool admits(struct tfs_grpc_server *server, const struct sockaddr *peer)
     return false;
 }
 
-static void note_origin(struct client *client, int fd, const struct sockaddr_storage *peer)
+union address {
+    struct sockaddr_in6 v6; /* The largest comes first, so that `{0}` clears all. */
+    struct sockaddr_in v4;
+    struct sockaddr any;
+};
+
+static void note_origin(struct client *client, int fd, const union address *peer)
 {
-    const struct sockaddr_in *v4 = (const struct sockaddr_in *)peer;
-    const struct sockaddr_in6 *v6 = (const struct sockaddr_in6 *)peer;
-    union {
-        struct sockaddr_in v4;
-        struct sockaddr_in6 v6;
-    } own = {.v6 = {0}};
-    getsockname(fd, (struct sockaddr *)&own, &(socklen_t){sizeof own});
-    bool is_v4 = peer->ss_family == AF_INET;
-    client->port = ntohs(is_v4 ? v4->sin_port : v6->sin6_port);
-    client->on_own_host = tfs_socket_is_loopback((const struct sockaddr *)peer) ||
-                          (is_v4 ? v4->sin_addr.s_addr == own.v4.sin_addr.s_addr
-                                 : IN6_ARE_ADDR_EQUAL(&v6->sin6_addr, &own.v6.sin6_addr));
+    union address own = {0};
+    getsockname(fd, &own.any, &(socklen_t){sizeof own});
+    bool is_v4 = peer->any.sa_family == AF_INET;
+    client->port = ntohs(is_v4 ? peer->v4.sin_port : peer->v6.sin6_port);
+    client->on_own_host = tfs_socket_is_loopback(&peer->any) ||
+                          (is_v4 ? peer->v4.sin_addr.s_addr == own.v4.sin_addr.s_addr
+                                 : IN6_ARE_ADDR_EQUAL(&peer->v6.sin6_addr, &own.v6.sin6_addr));
 }
 
-static void add_client(struct tfs_grpc_server *server, int fd,
-                       const struct sockaddr_storage *address)
+static void add_client(struct tfs_grpc_server *server, int fd, const union address *address)
 {
     static const struct tfs_grpc_connection_events events = {
         .request = on_request, .closed = on_client_closed, .released = on_client_released};
@@ -170,8 +170,8 @@ static void on_connections(uv_poll_t *listener, int status, int events)
     (void)status, (void)events;
     struct tfs_grpc_server *server = listener->data;
     for (int i = 0; i < ACCEPTS_IN_A_ROW; i++) {
-        struct sockaddr_storage address = {0};
-        int fd = accept4(server->fd, (struct sockaddr *)&address, &(socklen_t){sizeof address},
+        union address address = {0};
+        int fd = accept4(server->fd, &address.any, &(socklen_t){sizeof address},
                          SOCK_NONBLOCK | SOCK_CLOEXEC);
         if (fd < 0 && errno != EAGAIN && errno != ECONNABORTED) {
             /* Out of descriptors or memory, the socket stays readable and the loop would spin. */
@@ -180,7 +180,7 @@ static void on_connections(uv_poll_t *listener, int status, int events)
         }
         if (fd < 0)
             return;
-        if (admits(server, (struct sockaddr *)&address))
+        if (admits(server, &address.any))
             add_client(server, fd, &address);
         else
             close(fd);
