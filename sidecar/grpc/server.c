@@ -14,6 +14,8 @@ enum {
     REFUSAL_LOG_INTERVAL_MS = 10000,
     /* One connection may carry every waiter, and calls that do not wait must still get through. */
     SPARE_STREAMS = 1024,
+    /* A stranger that calls and never reads must not make us hold its refusals. */
+    MOST_UNREAD_REFUSALS = 1024,
 };
 
 struct tfs_grpc_server {
@@ -51,6 +53,12 @@ static struct tfs_grpc_connection *connection_at(const struct tfs_list *link)
     return &TFS_CONTAINER_OF(link, struct client, link)->connection;
 }
 
+static void disconnect(const struct tfs_list *link)
+{
+    static const struct tfs_error why = {TFS_UNAVAILABLE, "the sidecar closed the connection"};
+    tfs_grpc_connection_close(connection_at(link), &why);
+}
+
 static void on_request(struct tfs_grpc_connection *connection, int32_t id, struct tfs_slice headers)
 {
     struct client *client = client_of(connection);
@@ -61,8 +69,11 @@ static void on_request(struct tfs_grpc_connection *connection, int32_t id, struc
                                        .from_own_host = client->on_own_host,
                                        .source_port = client->port,
                                        .headers = headers};
-    if (!tfs_grpc_route(&arrival, server->tensorflow_only))
+    if (!tfs_grpc_route(&arrival, server->tensorflow_only)) {
+        if (nghttp2_session_get_outbound_queue_size(connection->session) > MOST_UNREAD_REFUSALS)
+            disconnect(&client->link);
         return;
+    }
     server->stranger_count -= !client->trusted;
     client->trusted = true;
     tfs_list_remove(&client->link);
@@ -81,12 +92,6 @@ static void on_client_closed(struct tfs_grpc_connection *connection, const struc
 static void on_client_released(struct tfs_grpc_connection *connection)
 {
     free(client_of(connection));
-}
-
-static void disconnect(const struct tfs_list *link)
-{
-    static const struct tfs_error why = {TFS_UNAVAILABLE, "the sidecar closed the connection"};
-    tfs_grpc_connection_close(connection_at(link), &why);
 }
 
 /* The newcomer may be a probe or the member that completes a group, so an older client goes. A few

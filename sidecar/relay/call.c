@@ -97,7 +97,11 @@ static void on_server_end(struct tfs_grpc_stream *server, struct tfs_slice trail
     struct tfs_error err;
     tfs_grpc_stream_release(server);
     if (tfs_grpc_metadata_status(trailers, &err) != TFS_OK) {
-        finish(call, trailers, false);
+        /* Passed on, no trailers at all would read as success. */
+        if (trailers.len == 0)
+            tfs_relay_fail(call, &err);
+        else
+            finish(call, trailers, false);
     } else if (check_success(call, &err) != TFS_OK) {
         tfs_relay_fail(call, &err);
     } else if (call->method->reply) {

@@ -198,6 +198,16 @@ def test_a_stranger_gets_only_a_few_probes_at_once(serve, tmp_path):
         assert status(channel, CHECK).startswith("UNAUTHENTICATED")
 
 
+@pytest.mark.long
+def test_a_stranger_that_never_reads_its_refusals_is_dropped(sidecar):
+    client = Http2(sidecar.grpc)
+    client.send(Http2.SETTINGS, 1, 0)
+    client.socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
+    with pytest.raises(ConnectionError):
+        for _ in range(2_000_000):
+            client.request(ECHO, b"", content_type="text/plain")
+
+
 def test_large_messages_cross_tls(serve, tmp_path):
     authority = Authority(tmp_path)
     sidecar = serve(access={"tls": authority.config()})
