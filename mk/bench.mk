@@ -10,7 +10,7 @@ $(BUILD)/tests/bench/%: $(BUILD)/obj/tests/bench/%.o $(LIBRARY)
 	@mkdir -p $(@D)
 	@$(LINK) -o $@ $^ $(LDLIBS)
 
-bench: $(PROGRAM) $(BENCH_PROGRAMS) build/oracle/shard_oracle build/oracle/device_oracle
+bench: $(PROGRAM) $(BENCH_PROGRAMS) build/loopback_only.so build/oracle/shard_oracle build/oracle/device_oracle
 	@set -e; for topic in $(BENCH_TOPICS); do \
 		rm -f build/bench/results/$$(basename $$topic .py).jsonl; \
 		$(TF_ENV) PYTHONPATH=tests:python $(TF_PYTHON) $$topic; done

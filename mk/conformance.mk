@@ -2,7 +2,8 @@
 
 TF_ENV = $(TEST_ENV) TF_PREFIX=$(TF_PREFIX) LINT_PREFIX=$(LINT_PREFIX) \
 	ORACLES=$(abspath build/oracle) NO_GCE_CHECK=true \
-	TF_CPP_MIN_LOG_LEVEL=3 TF_ENABLE_ONEDNN_OPTS=0 CUDA_VISIBLE_DEVICES=
+	TF_CPP_MIN_LOG_LEVEL=3 TF_ENABLE_ONEDNN_OPTS=0 CUDA_VISIBLE_DEVICES= \
+	LD_PRELOAD=$(abspath build/loopback_only.so)
 
 .PHONY: conformance
 
@@ -16,5 +17,10 @@ build/oracle/%: tests/oracle/%.cc | $(TF_PYTHON)
 		-Wl,--no-as-needed -ltensorflow_cc -ltensorflow_framework -Wl,--as-needed \
 		-lprotobuf $(TF_PREFIX)/lib/libabsl_*.so -pthread
 
-conformance: $(PROGRAM) build/oracle/shard_oracle | $(TF_PYTHON) $(LINT_PREFIX)/bin/ruff
+build/loopback_only.so: tests/harness/loopback_only.c
+	@mkdir -p $(@D)
+	@$(CC) $(LANGUAGE) $(WARNINGS) -O2 -shared -fPIC -o $@ $<
+
+conformance: $(PROGRAM) build/loopback_only.so build/oracle/shard_oracle \
+		| $(TF_PYTHON) $(LINT_PREFIX)/bin/ruff
 	$(TF_ENV) $(TF_PYTHON) -m pytest tests/conformance $(if $(ONLY),,-n 3 --dist loadfile) $(PICK)

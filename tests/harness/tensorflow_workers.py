@@ -68,9 +68,8 @@ def lead(pipe, address):
 @contextlib.contextmanager
 def reserved_address():
     """A port that TensorFlow can listen on, and that the system gives to nobody else meanwhile."""
-    # TensorFlow binds every address, so the port must be free on all. The holder never listens.
-    with socket.socket(socket.AF_INET6 if socket.has_dualstack_ipv6() else socket.AF_INET) as holder:
-        holder.bind(("", 0))
+    with socket.socket() as holder:
+        holder.bind(("127.0.0.1", 0))
         holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         yield f"127.0.0.1:{holder.getsockname()[1]}"
 
