@@ -19,16 +19,16 @@ static enum tfs_code check_options(const struct tfs_shard_options *options, stru
     return TFS_OK;
 }
 
-enum tfs_code tfs_shard_plan(struct tfs_slice bytes, const struct tfs_shard_options *options,
+enum tfs_code tfs_shard_plan(struct tfs_slice graph, const struct tfs_shard_options *options,
                              struct tfs_arena *arena, struct tfs_plan **out, struct tfs_error *err)
 {
     TFS_TRY(check_options(options, err));
-    struct tfs_graph *graph = tfs_arena_alloc(arena, sizeof *graph);
+    struct tfs_graph *index = tfs_arena_alloc(arena, sizeof *index);
     struct tfs_pipeline *pipeline = tfs_arena_alloc(arena, sizeof *pipeline);
-    if (!graph || !pipeline)
+    if (!index || !pipeline)
         return tfs_out_of_memory(err);
-    TFS_TRY(tfs_graph_index(bytes, options->limits, arena, graph, err));
-    TFS_TRY(tfs_pipeline_analyze(graph, options->mode == TFS_MODE_FAST, pipeline, err));
+    TFS_TRY(tfs_graph_index(graph, options->limits, arena, index, err));
+    TFS_TRY(tfs_pipeline_analyze(index, options->mode == TFS_MODE_FAST, pipeline, err));
     return tfs_plan_make(pipeline, options, out, err);
 }
 
