@@ -148,6 +148,8 @@ def test_the_journal_is_read_in_pages_and_does_not_grow_for_ever(candidate, etcd
         sidecar.delete("/v1/devices?all=true").ok()
     journal = etcd.read(f"{prefix}/shared/journal")
     assert len(journal) < 60 and sum(map(len, journal.values())) < 1.2 * 2**20
+    # A repeated write that lands after the snapshot has deleted the rest of its entry.
+    etcd.control("put", f"/{prefix}/shared/journal/0000000000000003-000001-000002", "x")
     assert holders(restart(sidecar)) == addresses
     assert sidecar.get("/v1/devices").ok().json["devices"] == []
 

@@ -42,6 +42,8 @@ struct tfs_journal {
     struct tfs_buffer key;    /* Scratch. */
     struct tfs_buffer buffer; /* What has been read, then perhaps a snapshot of that. */
     size_t whole_len;         /* Of the entries in `buffer` that have all their parts. */
+    bool skipping;            /* The entry being read lacks an earlier part. */
+    struct tfs_error hole;    /* Names such an entry, until a snapshot makes up for it. */
     struct tfs_slice changes; /* To write. */
     uv_work_t compaction;
     struct tfs_error compaction_error;
@@ -121,29 +123,44 @@ static void weigh_entry(struct tfs_journal *journal, struct tfs_slice changes)
     journal->weight += changes.len + ENTRY_OVERHEAD;
 }
 
-/* An entry that lacks its last parts was never acknowledged, and is passed over. */
+static enum tfs_code damaged_at(struct tfs_slice key, struct tfs_error *err)
+{
+    return tfs_fail(err, TFS_DATA_LOSS,
+                    "the journal in etcd is damaged at the key %s; restore etcd from a snapshot, "
+                    "or give `state` a new prefix to start afresh",
+                    TFS_QUOTE(key));
+}
+
+/* An entry that lacks its last parts was never acknowledged, and is passed over. One that lacks
+ * earlier parts is damage, unless a snapshot follows: a repeated write may land after that has
+ * deleted the rest of its entry. */
 static enum tfs_code read_part(struct tfs_journal *journal, const Etcd__KeyValue *part,
                                struct tfs_error *err)
 {
     struct tfs_slice key = tfs_slice_of_bytes(part->key);
     struct place place;
-    if (!place_of(journal, key, &place) ||
-        (place.part > 0 && memcmp(&place, &journal->next, sizeof place) != 0))
-        return tfs_fail(err, TFS_DATA_LOSS,
-                        "the journal in etcd is damaged at the key %s; restore etcd from a "
-                        "snapshot, or give `state` a new prefix to start afresh",
-                        TFS_QUOTE(key));
+    if (!place_of(journal, key, &place))
+        return damaged_at(key, err);
+    bool continues = !journal->skipping && memcmp(&place, &journal->next, sizeof place) == 0;
+    journal->skipping = place.part > 0 && !continues;
+    journal->last_entry = place.entry;
+    journal->next = (struct place){place.entry, place.part + 1, place.parts};
+    if (journal->skipping) {
+        damaged_at(key, &journal->hole);
+        return TFS_OK;
+    }
+
     if (place.part == 0)
         journal->buffer.len = journal->whole_len;
     tfs_buffer_append(&journal->buffer, tfs_slice_of_bytes(part->value));
     if (journal->buffer.failed)
         return tfs_out_of_memory(err);
-
-    journal->last_entry = place.entry;
-    journal->next = (struct place){place.entry, place.part + 1, place.parts};
     if (journal->next.part == place.parts) {
-        weigh_entry(journal,
-                    tfs_slice_tail(tfs_buffer_slice(&journal->buffer), journal->whole_len));
+        struct tfs_slice entry =
+            tfs_slice_tail(tfs_buffer_slice(&journal->buffer), journal->whole_len);
+        if (tfs_changes_start_afresh(entry))
+            journal->hole.code = TFS_OK;
+        weigh_entry(journal, entry);
         journal->whole_len = journal->buffer.len;
     }
     return TFS_OK;
@@ -173,6 +190,8 @@ static void on_page(struct tfs_etcd_call *call, const void *answer, const struct
     }
     if (page && page->more) {
         read_page(journal, key_of(journal, journal->next));
+    } else if (journal->hole.code != TFS_OK) {
+        finish(journal, &journal->hole);
     } else {
         journal->buffer.len = journal->whole_len;
         journal->after_read(journal);
@@ -184,6 +203,7 @@ static void read_all(struct tfs_journal *journal, void (*after_read)(struct tfs_
     journal->after_read = after_read;
     journal->next = (struct place){0};
     journal->whole_len = journal->weight = 0;
+    journal->hole.code = TFS_OK;
     read_page(journal, journal->first_key);
 }
 
