@@ -55,6 +55,12 @@ struct tfs_definition *tfs_definition_copy(const struct tfs_definition *definiti
     return copy_to(tfs_arena_alloc(arena, size_of(definition)), definition);
 }
 
+static bool is_full_name(struct tfs_slice text)
+{
+    struct tfs_device_name name;
+    return tfs_device_name_parse(text, &name) && tfs_device_name_is_complete(&name);
+}
+
 static enum tfs_code resolve_member(const struct tfs_definitions *set,
                                     const struct tfs_registry *registry,
                                     const struct tfs_definition *definition,
@@ -62,7 +68,6 @@ static enum tfs_code resolve_member(const struct tfs_definitions *set,
 {
     const struct tfs_definition *inner = tfs_definitions_find(set, *member);
     const struct tfs_device *device = tfs_registry_find(registry, *member);
-    struct tfs_device_name name;
     if (tfs_slice_equal(*member, definition->name))
         return tfs_fail(err, TFS_INVALID_ARGUMENT, "it cannot be its own member");
     if (inner && (inner->kind != TFS_PARALLEL || definition->kind != TFS_PARALLEL))
@@ -71,8 +76,7 @@ static enum tfs_code resolve_member(const struct tfs_definitions *set,
                         TFS_QUOTE(*member));
     if (device)
         *member = device->aliases[TFS_ALIAS_FULL];
-    else if (!inner &&
-             !(tfs_device_name_parse(*member, &name) && tfs_device_name_is_complete(&name)))
+    else if (!inner && !is_full_name(*member))
         return tfs_fail(err, TFS_INVALID_ARGUMENT,
                         "no registered device answers to member %s; register it, or give its "
                         "full name",
@@ -86,6 +90,20 @@ static bool are_same(const struct tfs_definition *a, const struct tfs_definition
     for (size_t i = 0; same && i < a->member_count; i++)
         same = tfs_slice_equal(a->members[i], b->members[i]);
     return same;
+}
+
+/* Any definition that has a member called `name`, or NULL. */
+static const struct tfs_definition *find_outer(const struct tfs_definitions *set,
+                                               struct tfs_slice name)
+{
+    size_t cursor = 0;
+    for (const struct tfs_definition *outer; (outer = tfs_table_next(&set->by_name, &cursor));) {
+        for (size_t i = 0; i < outer->member_count; i++) {
+            if (tfs_slice_equal(outer->members[i], name))
+                return outer;
+        }
+    }
+    return NULL;
 }
 
 static enum tfs_code resolve(const struct tfs_definitions *set, const struct tfs_registry *registry,
@@ -105,6 +123,11 @@ static enum tfs_code resolve(const struct tfs_definitions *set, const struct tfs
     if (old && !are_same(old, definition))
         return tfs_fail(err, TFS_INVALID_ARGUMENT,
                         "it is defined already, and differently; remove it first");
+    /* This keeps definitions free of cycles, so that each can be removed in its turn. */
+    const struct tfs_definition *outer = !old && is_full_name(name) ? find_outer(set, name) : NULL;
+    if (outer)
+        return tfs_fail(err, TFS_INVALID_ARGUMENT,
+                        "%s lists it as a real device; pick another name", TFS_QUOTE(outer->name));
     return TFS_OK;
 }
 
@@ -132,10 +155,15 @@ enum tfs_code tfs_definitions_add(struct tfs_definitions *set,
 enum tfs_code tfs_definitions_remove(struct tfs_definitions *set, struct tfs_slice name,
                                      struct tfs_error *err)
 {
-    struct tfs_definition *definition = tfs_table_remove(&set->by_name, name);
-    if (!definition)
+    if (!tfs_definitions_find(set, name))
         return tfs_fail(err, TFS_INVALID_ARGUMENT, "no virtual device is called %s",
                         TFS_QUOTE(name));
+    const struct tfs_definition *outer = find_outer(set, name);
+    if (outer)
+        return tfs_fail(err, TFS_INVALID_ARGUMENT,
+                        "virtual device %s is a member of %s; remove that first", TFS_QUOTE(name),
+                        TFS_QUOTE(outer->name));
+    struct tfs_definition *definition = tfs_table_remove(&set->by_name, name);
     set->member_count -= definition->member_count;
     free(definition);
     return TFS_OK;

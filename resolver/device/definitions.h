@@ -38,7 +38,7 @@ enum tfs_code tfs_definitions_resolve(const struct tfs_definitions *set,
 enum tfs_code tfs_definitions_add(struct tfs_definitions *set,
                                   const struct tfs_definition *definition, struct tfs_error *err);
 
-/* An unknown name is TFS_INVALID_ARGUMENT. Definitions that list it keep the name. */
+/* An unknown name is TFS_INVALID_ARGUMENT, and so is one that another definition lists. */
 enum tfs_code tfs_definitions_remove(struct tfs_definitions *set, struct tfs_slice name,
                                      struct tfs_error *err);
 

@@ -44,7 +44,7 @@ static enum tfs_code measure(const struct tfs_placements *set, struct tfs_placem
     if (device->member_count == 0)
         return tfs_fail(err, TFS_INVALID_ARGUMENT, "device %s has no members; give it at least one",
                         TFS_QUOTE(device->name));
-    placement->members = TFS_NEW(set->arena, struct tfs_member, device->member_count);
+    placement->members = TFS_NEW(set->arena, struct tfs_placement_member, device->member_count);
     if (!placement->members)
         return tfs_out_of_memory(err);
 
@@ -55,7 +55,7 @@ static enum tfs_code measure(const struct tfs_placements *set, struct tfs_placem
             TFS_TRY(measure(set, inner, depth + 1, err));
             tallest = inner->height > tallest ? inner->height : tallest;
         }
-        placement->members[i] = (struct tfs_member){inner, placement->width};
+        placement->members[i] = (struct tfs_placement_member){inner, placement->width};
         uint64_t width = (uint64_t)placement->width + (inner ? inner->width : 1);
         placement->width = width < UINT32_MAX ? width : UINT32_MAX;
     }

@@ -5,7 +5,7 @@
 #include "base/table.h"
 #include "shard/replica/virtual.h"
 
-struct tfs_member {
+struct tfs_placement_member {
     struct tfs_placement *inner; /* NULL for a real device. */
     size_t first_copy;
 };
@@ -14,7 +14,7 @@ struct tfs_placement {
     const struct tfs_virtual_device *device;
 
     /* From tfs_placement_measure. */
-    struct tfs_member *members;
+    struct tfs_placement_member *members;
     size_t width;  /* Real devices, and so copies. It stops growing at UINT32_MAX. */
     size_t height; /* 1 if every member is real. */
 

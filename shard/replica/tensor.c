@@ -19,7 +19,7 @@ struct tfs_tensor tfs_tensor_of(const struct tfs_copier *copier, const struct tf
     const struct tfs_placement *placement = tfs_copies_of(copier, input->node)->placement;
     if (tfs_parallel_role(copier, input->node) != TFS_ROLE_UNPACK)
         return (struct tfs_tensor){placement, 0, input->port};
-    const struct tfs_member *member = &placement->members[input->port];
+    const struct tfs_placement_member *member = &placement->members[input->port];
     return (struct tfs_tensor){member->inner, member->first_copy, 0};
 }
 

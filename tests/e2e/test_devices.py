@@ -116,6 +116,8 @@ def test_refusals_change_nothing(serve):
         (add(sidecar, full("GPU:0"), device_type="CPU"), "INVALID_ARGUMENT", "has device_type"),
         (add(sidecar, full("GPU:7")), "INVALID_ARGUMENT", "conflicts with the virtual device"),
         (add(sidecar, *(full(f"GPU:{i}") for i in range(3))), "RESOURCE_EXHAUSTED", "limits."),
+        (sidecar.get("/v1/devices?limit=-1"), "INVALID_ARGUMENT", "limit is -1"),
+        (sidecar.get("/v1/devices/virtual?limit=-1"), "INVALID_ARGUMENT", "limit is -1"),
         (sidecar.delete("/v1/devices"), "INVALID_ARGUMENT", "say which devices"),
         (sidecar.post("/v1/devices/clear", {"names": ["GPU:0"]}), "INVALID_ARGUMENT", "GPU:0"),
         (define(sidecar, members=["CPU:0"] * 3), "RESOURCE_EXHAUSTED", "limits.devices"),
@@ -135,6 +137,19 @@ def test_refusals_change_nothing(serve):
         assert reply.code == code and cause in reply.json["message"], reply.body
     assert listed(sidecar) == [full("CPU:0")]
     assert sidecar.get("/v1/devices/virtual").json["total"] == 1
+
+
+def test_a_member_stays_what_it_was_when_it_was_listed(serve):
+    sidecar = serve()
+    define(sidecar, "inner", members=[full("CPU:0"), full("CPU:1")]).ok()
+    define(sidecar, "outer", members=["inner", full("CPU:2")]).ok()
+    for reply, cause in [
+        (sidecar.delete("/v1/devices/virtual?name=inner"), "is a member of 'outer'"),
+        (define(sidecar, full("CPU:0"), members=["outer"]), "'inner' lists it as a real device"),
+    ]:
+        assert reply.code == "INVALID_ARGUMENT" and cause in reply.json["message"], reply.body
+    for name in ("outer", "inner"):
+        sidecar.delete(f"/v1/devices/virtual?name={name}").ok()
 
 
 def test_the_registry_survives_a_kill_in_its_order(serve, tmp_path):

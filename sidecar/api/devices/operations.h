@@ -3,6 +3,15 @@
 
 #include "sidecar/api/call.h"
 
+/* The `limit` of a request for a list. */
+static inline enum tfs_code tfs_devices_check_limit(int32_t limit, struct tfs_error *err)
+{
+    if (limit < 0)
+        return tfs_fail(err, TFS_INVALID_ARGUMENT, "limit is %d; give a count, or 0 for all",
+                        limit);
+    return TFS_OK;
+}
+
 void tfs_add_devices(struct tfs_call *call);
 void tfs_remove_devices(struct tfs_call *call);
 void tfs_clear_devices(struct tfs_call *call);

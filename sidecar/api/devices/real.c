@@ -157,13 +157,18 @@ void tfs_clear_devices(struct tfs_call *call)
 void tfs_list_devices(struct tfs_call *call)
 {
     const Tfsidecar__V1__ListDevicesRequest *request = call->request;
+    struct tfs_error err;
+    if (tfs_devices_check_limit(request->limit, &err) != TFS_OK) {
+        tfs_call_fail(call, &err);
+        return;
+    }
     const struct tfs_registry *registry = &call->api->devices->registry;
     struct tfs_device_filter filter = {tfs_slice_of(request->device_type),
                                        request->filter_case ? &request->incarnation : NULL};
     struct tfs_buffer list = {.arena = &call->arena};
     size_t total = 0;
     for (const struct tfs_device *at = NULL; (at = tfs_registry_next(registry, filter, at));) {
-        if (request->limit <= 0 || total < (size_t)request->limit)
+        if (request->limit == 0 || total < (size_t)request->limit)
             tfs_write_bytes(&list, LIST_DEVICES, at->attributes);
         total++;
     }

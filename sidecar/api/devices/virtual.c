@@ -70,6 +70,7 @@ static enum tfs_code list(struct tfs_call *call, Tfsidecar__V1__VirtualDeviceLis
                           struct tfs_error *err)
 {
     const Tfsidecar__V1__ListVirtualDevicesRequest *request = call->request;
+    TFS_TRY(tfs_devices_check_limit(request->limit, err));
     const struct tfs_definitions *set = &call->api->devices->definitions;
     const struct tfs_definition **sorted = tfs_definitions_sorted(set, &call->arena);
     out->total = (int32_t)set->by_name.count;
