@@ -52,13 +52,12 @@ static bool from_earlier_life(const struct tfs_group *group, struct tfs_worker_a
     return true;
 }
 
-static bool from_worker_list(const struct tfs_group *group, struct tfs_worker_addresses workers,
-                             size_t most, struct tfs_arena *arena, struct tfs_absentees *out)
+/* `arrived` has a zero for each worker. */
+static bool name_workers(const struct tfs_group *group, struct tfs_worker_addresses workers,
+                         uint32_t *arrived, size_t most, struct tfs_arena *arena,
+                         struct tfs_absentees *out)
 {
     size_t each = (size_t)group->size / workers.count, total = workers.count;
-    uint32_t *arrived = TFS_NEW(arena, uint32_t, workers.count);
-    if (!arrived)
-        return false;
     for (size_t i = 0; i < group->count; i++) {
         const struct tfs_member *member = group->members[i];
         if (!fits_workers(group, member, workers) || ++arrived[member->parts.task] > each)
@@ -82,6 +81,16 @@ static bool from_worker_list(const struct tfs_group *group, struct tfs_worker_ad
         out->items[i] = (struct tfs_absentee){tfs_buffer_slice(&text), workers.items[name.task]};
     }
     return true;
+}
+
+static bool from_worker_list(const struct tfs_group *group, struct tfs_worker_addresses workers,
+                             size_t most, struct tfs_arena *arena, struct tfs_absentees *out)
+{
+    /* Not in the arena, where a list of many groups would pile up one of these for each. */
+    uint32_t *arrived = calloc(workers.count, sizeof *arrived);
+    bool named = arrived && name_workers(group, workers, arrived, most, arena, out);
+    free(arrived);
+    return named;
 }
 
 bool tfs_group_absentees(const struct tfs_group *group, struct tfs_worker_addresses workers,

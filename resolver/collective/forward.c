@@ -63,7 +63,8 @@ static void send_to_leader(struct tfs_rendezvous *rendezvous, struct tfs_forward
 {
     if (!rendezvous->connected)
         return;
-    forward->outdated = false;
+    forward->sent = rendezvous->now;
+    forward->counted = forward->outdated = false;
     forward->exchange = rendezvous->host->send(rendezvous, forward,
                                                forward->waiter ? time_left(rendezvous, forward)
                                                                : ABANDONED_TIMEOUT_MS);
@@ -95,6 +96,14 @@ static bool keep_abandoned(struct tfs_rendezvous *rendezvous, struct tfs_forward
     return true;
 }
 
+/* A call that ends early can be lost on its way. After a reset, that is just as well. */
+static bool may_have_been_missed(const struct tfs_rendezvous *rendezvous,
+                                 const struct tfs_forward *forward)
+{
+    return !forward->counted && !forward->outdated &&
+           rendezvous->now < forward->sent + ABANDONED_TIMEOUT_MS;
+}
+
 void tfs_forward_abandon(struct tfs_rendezvous *rendezvous, struct tfs_forward *forward,
                          const struct tfs_error *why)
 {
@@ -104,7 +113,8 @@ void tfs_forward_abandon(struct tfs_rendezvous *rendezvous, struct tfs_forward *
     }
     tfs_waiters_fail(&rendezvous->waiters, forward->waiter, why);
     cancel_exchange(rendezvous, forward);
-    keep_abandoned(rendezvous, forward);
+    if (keep_abandoned(rendezvous, forward) && may_have_been_missed(rendezvous, forward))
+        send_to_leader(rendezvous, forward);
 }
 
 /* Frees `message`. */
@@ -189,7 +199,11 @@ void tfs_forward_refused(struct tfs_rendezvous *rendezvous, struct tfs_forward *
 {
     if (refusal->code != TFS_DEADLINE_EXCEEDED) {
         fail(rendezvous, forward, refusal);
-    } else if (forward->waiter && time_left(rendezvous, forward) > GRACE_MS) {
+        return;
+    }
+    /* At the deadline itself, it may be the link that has given up. */
+    forward->counted = rendezvous->now < forward->deadline;
+    if (forward->waiter && time_left(rendezvous, forward) > GRACE_MS) {
         tfs_forward_abandon(rendezvous, forward, refusal);
     } else {
         tfs_shared_release(forward->diagnosis.bytes);

@@ -2,7 +2,8 @@
  * as many links as that takes.
  *
  * A join whose caller gave up is kept as well, because the device stays joined and a new leader
- * must hear of it. Such an abandoned join goes when its group completes or ends. */
+ * must hear of it. If it was cancelled so soon that this leader may have missed it, it is sent
+ * again at once. Such an abandoned join goes when its group completes or ends. */
 #pragma once
 
 #include "base/table.h"
@@ -29,6 +30,8 @@ struct tfs_forward {
     };
 
     uint64_t deadline; /* The caller's; once abandoned, when that happened. */
+    uint64_t sent;     /* When the latest call to the leader began. */
+    bool counted;      /* The leader has answered that call with a timeout of its own. */
     bool crowded;      /* It came while too many were parked. */
     bool reports_poison;
     bool outdated;               /* The group changed while it was under way, so do not cache. */

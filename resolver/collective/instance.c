@@ -122,6 +122,29 @@ void tfs_instances_remove(struct tfs_instances *instances, struct tfs_instance *
     free_instance(instance);
 }
 
+static int compare_ages(const void *left, const void *right)
+{
+    const struct tfs_instance *a = *(struct tfs_instance *const *)left;
+    const struct tfs_instance *b = *(struct tfs_instance *const *)right;
+    if (a->started != b->started)
+        return a->started < b->started ? -1 : 1;
+    return (a->id.key > b->id.key) - (a->id.key < b->id.key);
+}
+
+void tfs_instances_sort_by_age(struct tfs_instances *instances)
+{
+    size_t count = 0;
+    struct tfs_instance **sorted = calloc(instances->by_id.count + 1, sizeof *sorted);
+    if (!sorted)
+        return;
+    TFS_LIST_FOR_EACH (link, &instances->settled)
+        sorted[count++] = TFS_INSTANCE_AT(link);
+    qsort(sorted, count, sizeof *sorted, compare_ages);
+    for (size_t i = 0; i < count; i++)
+        move_to_end(instances, sorted[i]);
+    free(sorted);
+}
+
 struct tfs_instance *tfs_instances_surplus(const struct tfs_instances *instances, uint64_t most)
 {
     if (instances->by_id.count - instances->open_count <= most)

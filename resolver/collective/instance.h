@@ -68,6 +68,10 @@ void tfs_instances_settle(struct tfs_instances *instances, struct tfs_instance *
 /* Frees an instance that has no waiters. */
 void tfs_instances_remove(struct tfs_instances *instances, struct tfs_instance *instance);
 
+/* Orders the settled ones by when they started. Without the memory for that, they stay as they are.
+ */
+void tfs_instances_sort_by_age(struct tfs_instances *instances);
+
 /* The least recently used of the settled ones, if there are more than `most`; otherwise NULL. */
 struct tfs_instance *tfs_instances_surplus(const struct tfs_instances *instances, uint64_t most);
 

@@ -202,6 +202,8 @@ void tfs_rendezvous_end_restore(struct tfs_rendezvous *rendezvous)
 {
     if (rendezvous->follows)
         return;
+    TFS_FOR_EACH_GROUP (group, &rendezvous->groups, everything)
+        tfs_instances_sort_by_age(&group->instances);
     TFS_LIST_FOR_EACH (link, &rendezvous->forwards.abandoned) {
         enter_abandoned(rendezvous, TFS_FORWARD_AT(link)->message);
         tfs_forward_free(rendezvous, TFS_FORWARD_AT(link));

@@ -296,3 +296,17 @@ def test_what_was_acknowledged_survives_a_kill(serve, tmp_path):
     assert sidecar.get("/v1/groups/3").code == "NOT_FOUND"
     assert sidecar.post("/v1/steps", {"graph_key": [7]}).json == steps
     assert sidecar.delete(f"/v1/groups?device={device(0)}&containers=c").json["num_groups"] == 1
+
+
+def test_oldest_broadcast_is_dropped_first_after_a_restart_too(serve, tmp_path):
+    sidecar = serve(state=tmp_path / "state.db", collectives={"instances_per_group": 2})
+    form(sidecar.wait_ready(), 1, 2)
+    # Waiting for a timeout makes the first one older by at least a tick of the clock.
+    claim(sidecar, 1, 1, timeout="5ms", kind=BROADCAST, instance=9).error("DEADLINE_EXCEEDED")
+    for instance in (9, 1):
+        broadcast(sidecar, 1, 2, source=0, instance=instance)
+    sidecar.kill()
+    sidecar.start()
+    broadcast(sidecar.wait_ready(), 1, 2, source=0, instance=5)
+    claim(sidecar, 1, 0, kind=BROADCAST, instance=1).result()
+    claim(sidecar, 1, 0, kind=BROADCAST, instance=9).error("FAILED_PRECONDITION")

@@ -82,10 +82,18 @@ def test_new_leader_hears_of_every_join_even_a_cancelled_one(pair):
     waiter, leaver = join(follower, 1, 3, 0), join(follower, 1, 3, 1)
     wait_for_waiters(leader, 2)
     leaver.leave()
-    wait_for_waiters(leader, 1)
+    wait_for_waiters(follower, 1)
     leader.stop()
     leader.start()
     assert join(leader, 1, 3, 2).result() == waiter.result()
+
+
+def test_members_that_give_up_at_once_are_all_counted(pair):
+    leader, follower = pair()
+    for task in range(50):
+        join(follower, 1, 101, task).leave()
+        join(follower, 1, 101, 50 + task, timeout="1ms").error("DEADLINE_EXCEEDED")
+    assert join(leader, 1, 101, 100, timeout="10s").result()["num_tasks"] == 101
 
 
 def test_timeout_carries_the_leaders_diagnosis(pair):

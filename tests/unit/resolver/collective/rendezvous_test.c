@@ -68,6 +68,20 @@ static void absentees_come_from_a_worker_list_only_if_it_fits(void **state)
         strstr(timeout_message(state, (struct ask){.key = 4, .task = 7, .size = 7}), "missing"));
 }
 
+static void naming_a_few_absentees_keeps_little_memory(void **state)
+{
+    static const char *workers[1000];
+    struct tfs_arena arena = {0};
+    struct tfs_absentees absentees;
+    ASK(LEADER, .size = TFS_COUNT(workers));
+    assert_true(tfs_group_absentees(tfs_groups_oldest(&NODE(LEADER)->groups),
+                                    (struct tfs_worker_addresses){workers, TFS_COUNT(workers)}, 1,
+                                    &arena, &absentees));
+    assert_int_equal(absentees.total, TFS_COUNT(workers) - 1);
+    assert_in_range(arena.used, 1, TFS_COUNT(workers));
+    tfs_arena_free(&arena);
+}
+
 static void dropped_broadcast_is_an_error_and_a_new_one_is_not(void **state)
 {
     ASK(LEADER, .size = 1);
@@ -128,6 +142,26 @@ static void abandoned_join_is_replayed_only_while_its_group_forms(void **state)
     cluster_settle(*state);
     assert_int_equal(ASK(LEADER, .key = 1, .task = 1, .size = 2)->stage, ASKED);
     assert_answer(ASK(LEADER, .key = 2, .task = 1, .size = 2), TFS_OK);
+}
+
+static void join_that_ends_on_its_way_up_is_still_counted(void **state)
+{
+    cluster_cancel(cluster_ask(*state, 1, (struct ask){.task = 0, .size = 3}));
+    struct call *hasty =
+        cluster_ask(*state, 1, (struct ask){.task = 1, .size = 3, .timeout_ms = 1});
+    cluster_advance(*state, 1);
+    assert_answer(hasty, TFS_DEADLINE_EXCEEDED);
+    cluster_settle(*state);
+    assert_answer(ASK(LEADER, .task = 2, .size = 3), TFS_OK);
+}
+
+static void join_that_has_long_been_waiting_is_not_sent_again(void **state)
+{
+    struct call *call = ASK(1, .size = 2);
+    cluster_advance(*state, 30000);
+    cluster_cancel(call);
+    cluster_settle(*state);
+    assert_int_equal(NODE(LEADER)->waiters.parked, 0);
 }
 
 static void follower_that_takes_over_keeps_every_join(void **state)
@@ -213,10 +247,13 @@ int main(void)
     const struct CMUnitTest tests[] = {
         CLUSTER_TEST(each_waiter_fails_at_its_own_deadline),
         CLUSTER_TEST(absentees_come_from_a_worker_list_only_if_it_fits),
+        CLUSTER_TEST(naming_a_few_absentees_keeps_little_memory),
         CLUSTER_TEST(dropped_broadcast_is_an_error_and_a_new_one_is_not),
         cmocka_unit_test(random_step_ids_are_never_taken_for_dropped),
         CLUSTER_TEST(reply_that_a_reset_overtook_is_not_cached),
         CLUSTER_TEST(abandoned_join_is_replayed_only_while_its_group_forms),
+        CLUSTER_TEST(join_that_ends_on_its_way_up_is_still_counted),
+        CLUSTER_TEST(join_that_has_long_been_waiting_is_not_sent_again),
         CLUSTER_TEST(follower_that_takes_over_keeps_every_join),
         CLUSTER_TEST(answer_that_has_not_left_is_withdrawn_by_a_restore),
         CLUSTER_TEST(crowded_follower_still_lets_a_group_complete),
