@@ -59,8 +59,7 @@ static enum tfs_code resolve_join(struct tfs_rendezvous *rendezvous, struct tfs_
     enum tfs_code code = tfs_group_check(group, join, rendezvous->now, err);
     if (code != TFS_OK) {
         group->failure = tfs_answer_of_error(err);
-        rendezvous->host->notice(rendezvous,
-                                 &(struct tfs_notice){TFS_GROUP_FAILED, group, NULL, err});
+        tfs_give_notice(rendezvous, TFS_GROUP_FAILED, group, NULL, err);
         return code;
     }
     tfs_waiters_answer(&rendezvous->waiters, waiter,

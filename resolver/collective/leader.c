@@ -4,12 +4,6 @@
 
 #include "base/timestamp.h"
 
-static void notice(struct tfs_rendezvous *rendezvous, enum tfs_notice_kind kind,
-                   const struct tfs_group *group, const struct tfs_error *why)
-{
-    rendezvous->host->notice(rendezvous, &(struct tfs_notice){kind, group, NULL, why});
-}
-
 static void publish(struct tfs_rendezvous *rendezvous, const struct tfs_group *group,
                     bool completed)
 {
@@ -36,7 +30,7 @@ void tfs_leader_detach(struct tfs_rendezvous *rendezvous, struct tfs_group *grou
 static void end_life(struct tfs_rendezvous *rendezvous, struct tfs_group *group,
                      enum tfs_notice_kind kind, const struct tfs_error *why)
 {
-    notice(rendezvous, kind, group, why);
+    tfs_give_notice(rendezvous, kind, group, NULL, why);
     struct tfs_answer failure = tfs_answer_of_error(why);
     tfs_leader_detach(rendezvous, group, failure);
     tfs_shared_release(failure.bytes);
@@ -54,7 +48,7 @@ static void poison(struct tfs_rendezvous *rendezvous, struct tfs_group *group,
 {
     group->failure = tfs_answer_of_error(why);
     answer_everyone(rendezvous, group, group->failure);
-    notice(rendezvous, TFS_GROUP_FAILED, group, why);
+    tfs_give_notice(rendezvous, TFS_GROUP_FAILED, group, NULL, why);
     publish(rendezvous, group, false);
 }
 
@@ -147,7 +141,7 @@ static enum tfs_code complete(struct tfs_rendezvous *rendezvous, struct tfs_grou
 {
     if (!tfs_group_complete(group, rendezvous->now))
         return tfs_out_of_memory(err);
-    notice(rendezvous, TFS_GROUP_COMPLETED, group, NULL);
+    tfs_give_notice(rendezvous, TFS_GROUP_COMPLETED, group, NULL, NULL);
     publish(rendezvous, group, true);
     /* The latest mostly lie at the end of the heap, from where they are taken at no cost. */
     while (!tfs_list_empty(&group->waiters)) {
@@ -195,7 +189,7 @@ void tfs_leader_expire_waiters(struct tfs_rendezvous *rendezvous)
         struct tfs_error why;
         tfs_explain_wait(group, first->instance, rendezvous->settings.workers, &why);
         if (!group->reported_overdue)
-            notice(rendezvous, TFS_GROUP_OVERDUE, group, &why);
+            tfs_give_notice(rendezvous, TFS_GROUP_OVERDUE, group, NULL, &why);
         group->reported_overdue = true;
 
         /* Finding the absentees takes a pass over the group, so all that are due share it. */

@@ -8,18 +8,11 @@ enum {
     MOST_OPEN_BROADCASTS = 16384
 };
 
-static void notice(struct tfs_rendezvous *rendezvous, enum tfs_notice_kind kind,
-                   const struct tfs_group *group, const struct tfs_instance *instance,
-                   const struct tfs_error *why)
-{
-    rendezvous->host->notice(rendezvous, &(struct tfs_notice){kind, group, instance, why});
-}
-
 static void forget(struct tfs_rendezvous *rendezvous, struct tfs_group *group,
                    struct tfs_instance *instance)
 {
     if (instance->type == TFS_BROADCAST)
-        notice(rendezvous, TFS_BROADCAST_DROPPED, group, instance, NULL);
+        tfs_give_notice(rendezvous, TFS_BROADCAST_DROPPED, group, instance, NULL);
     tfs_instances_remove(&group->instances, instance);
 }
 
@@ -109,9 +102,9 @@ static void advance_broadcast(struct tfs_rendezvous *rendezvous, struct tfs_grou
     struct tfs_error why;
     if (count_arrival(group, instance, claim, rendezvous->now, &why) != TFS_OK) {
         instance->failure = tfs_answer_of_error(&why);
-        notice(rendezvous, TFS_BROADCAST_FAILED, group, instance, &why);
+        tfs_give_notice(rendezvous, TFS_BROADCAST_FAILED, group, instance, &why);
     } else if (instance->arrived_count == group->size) {
-        notice(rendezvous, TFS_BROADCAST_RESOLVED, group, instance, NULL);
+        tfs_give_notice(rendezvous, TFS_BROADCAST_RESOLVED, group, instance, NULL);
     } else {
         return;
     }

@@ -75,6 +75,14 @@ struct tfs_rendezvous {
     struct tfs_buffer scratch;
 };
 
+/* For the files of this folder. `instance` and `why` may be NULL. */
+static inline void tfs_give_notice(struct tfs_rendezvous *rendezvous, enum tfs_notice_kind kind,
+                                   const struct tfs_group *group,
+                                   const struct tfs_instance *instance, const struct tfs_error *why)
+{
+    rendezvous->host->notice(rendezvous, &(struct tfs_notice){kind, group, instance, why});
+}
+
 /* The host then fills in `settings`, which it may change at any time. */
 void tfs_rendezvous_init(struct tfs_rendezvous *rendezvous, const struct tfs_rendezvous_host *host,
                          bool follows);

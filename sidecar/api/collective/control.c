@@ -6,18 +6,13 @@
 #include "sidecar/api/collective/link.h"
 #include "sidecar/system/log.h"
 
-static bool follows_a_sidecar(const struct tfs_api *api)
-{
-    return tfs_leader_follows(api) && !tfs_leader_is_tensorflow(api);
-}
-
 /* `holdings` may be NULL. */
 static void reset(struct tfs_call *call, struct tfs_group_scope scope,
                   const struct tfs_holdings *holdings)
 {
     struct tfs_api *api = call->api;
     struct tfs_rendezvous *rendezvous = tfs_collectives_enter(api);
-    if (follows_a_sidecar(api)) {
+    if (tfs_follows_a_sidecar(api)) {
         /* The leader's event does this too, but may come after the caller's next request. */
         tfs_follower_forget(rendezvous, scope, holdings);
         tfs_leader_forward(call);
@@ -78,7 +73,7 @@ void tfs_collectives_clear_device(struct tfs_api *api, struct tfs_slice device,
     struct tfs_holdings holdings = {device, containers, count};
     tfs_rendezvous_clear(tfs_collectives_enter(api), tfs_scope_of_job(""), &holdings, why);
     tfs_collectives_leave(api);
-    if (follows_a_sidecar(api))
+    if (tfs_follows_a_sidecar(api))
         tfs_collectives_tell_leader(api, &holdings);
 }
 

@@ -173,8 +173,7 @@ static bool begin_report(struct tfs_call *call, int32_t limit, struct report *ou
                         limit);
         return false;
     }
-    if (tfs_leader_follows(call->api) && !tfs_leader_is_tensorflow(call->api) &&
-        rendezvous->abort.code == TFS_OK) {
+    if (tfs_follows_a_sidecar(call->api) && rendezvous->abort.code == TFS_OK) {
         tfs_leader_forward(call);
         return false;
     }

@@ -1,5 +1,4 @@
-/* Joins the rendezvous to the leader's link: a follower's calls go up, a leader's events go down.
- */
+/* The rendezvous on the leader's link: a follower's calls go up, a leader's events go down. */
 #pragma once
 
 #include "sidecar/api/collective/module.h"

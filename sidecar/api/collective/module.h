@@ -34,3 +34,9 @@ struct tfs_collective_api {
  * settings; the second arranges for its answers to go out and for its next deadline to be kept. */
 struct tfs_rendezvous *tfs_collectives_enter(struct tfs_api *api);
 void tfs_collectives_leave(struct tfs_api *api);
+
+/* Unlike TensorFlow's leader, a sidecar can show and reset its groups for a follower. */
+static inline bool tfs_follows_a_sidecar(const struct tfs_api *api)
+{
+    return tfs_leader_follows(api) && !tfs_leader_is_tensorflow(api);
+}

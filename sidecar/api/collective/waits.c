@@ -1,12 +1,8 @@
 #include "sidecar/api/collective/waits.h"
 
-#include <endian.h>
-#include <xxhash.h>
-
 #include "proto/message.h"
 #include "proto/writer.h"
 #include "resolver/collective/reply.h"
-#include "sidecar/api/collective/records.h"
 #include "sidecar/api/devices.h"
 
 enum {
@@ -275,35 +271,4 @@ void tfs_handle_complete_params(struct tfs_call *call)
     struct tfs_error err;
     if (begin_params(call, &err) != TFS_OK)
         tfs_call_fail(call, &err);
-}
-
-/* Deriving the ids from one seed keeps them stable at no cost for each graph. TensorFlow reserves
- * the top seven bits. */
-static int64_t first_step_id(uint64_t seed, int64_t graph_key)
-{
-    uint64_t bytes = htole64((uint64_t)graph_key);
-    return (int64_t)(XXH3_64bits_withSeed(&bytes, sizeof bytes, seed) & (UINT64_MAX >> 7));
-}
-
-void tfs_handle_step_sequence(struct tfs_call *call)
-{
-    const Tensorflow__GetStepSequenceRequest *request = call->request;
-    tfs_collectives_store_step_seed(call->api);
-    Tensorflow__StepSequence sequence = TENSORFLOW__STEP_SEQUENCE__INIT, *one = &sequence;
-    Tensorflow__GetStepSequenceResponse part = TENSORFLOW__GET_STEP_SEQUENCE_RESPONSE__INIT;
-    part.n_step_sequence = 1;
-    part.step_sequence = &one;
-    struct tfs_buffer reply = {0};
-    for (size_t i = 0; i < request->n_graph_key; i++) {
-        sequence.graph_key = request->graph_key[i];
-        sequence.next_step_id =
-            first_step_id(call->api->collectives->step_seed, sequence.graph_key);
-        tfs_message_pack(&part.base, &reply);
-    }
-    reply_with(call, &reply);
-}
-
-void tfs_handle_worker_status(struct tfs_call *call)
-{
-    tfs_call_reply(call, NULL);
 }

@@ -1,4 +1,4 @@
-/* The operations that members call, of which three may wait for other members. */
+/* The operations in which a member may wait for the others. */
 #pragma once
 
 #include "sidecar/api/collective/module.h"
@@ -6,8 +6,6 @@
 void tfs_handle_complete_group(struct tfs_call *call);
 void tfs_handle_complete_instance(struct tfs_call *call);
 void tfs_handle_complete_params(struct tfs_call *call);
-void tfs_handle_step_sequence(struct tfs_call *call);
-void tfs_handle_worker_status(struct tfs_call *call);
 
 /* Sends the next few answers. The rest follow in later turns of the loop, so that a large group
  * does not hold up a health check. */
