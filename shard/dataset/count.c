@@ -111,8 +111,8 @@ int64_t tfs_stage_count(const struct tfs_stage *stage, int64_t input)
     case TFS_ROLE_BUCKET:
     case TFS_ROLE_MIX:
         return multiply(input, TFS_UNCOUNTED);
-    case TFS_ROLE_VALUE: /* A call may return a dataset. */
-        return stage->body ? stage->body->count : TFS_UNCOUNTED;
+    case TFS_ROLE_VALUE: /* A call may return a dataset, from one of several branches. */
+        return stage->body && stage->body->count == TFS_ENDLESS ? TFS_ENDLESS : TFS_UNCOUNTED;
     default:
         return TFS_UNCOUNTED;
     }

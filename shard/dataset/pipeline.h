@@ -15,6 +15,7 @@ struct tfs_pipeline {
     struct tfs_stage *result; /* The _Retval. NULL in a function that has no single result. */
     unsigned traits;          /* Of all stages together. */
     struct tfs_body *bodies;  /* One for each function of the library. */
+    size_t depth;             /* Of the calls that led here, while it is being traced. */
     bool sloppy_options;      /* Options say deterministic = False. */
 };
 

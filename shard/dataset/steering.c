@@ -1,7 +1,5 @@
 #include "shard/dataset/steering.h"
 
-#include "shard/dataset/element.h"
-
 #define ALL UINT64_MAX
 
 static enum tfs_code trace(struct tfs_pipeline *pipeline, bool *steers, struct tfs_error *err);
@@ -19,7 +17,13 @@ static enum tfs_code trace_body(const struct tfs_pipeline *caller, struct tfs_bo
         return TFS_OK;
     if (results == 0 && !body->pipeline && !tfs_function_returns_variant(body->function))
         return TFS_OK;
+    /* A function that the analysis left unread may hide calls of any depth. */
+    if (caller->depth >= caller->graph->limits.depth)
+        return tfs_fail(err, TFS_INVALID_ARGUMENT,
+                        "functions are nested too deep at %s (limits.depth)",
+                        TFS_QUOTE(body->function->name));
     TFS_TRY(tfs_body_open(caller, body, err));
+    body->pipeline->depth = caller->depth + 1;
     body->traced = true;
     body->decisive_results |= results;
 
@@ -54,11 +58,19 @@ static uint64_t decisive_results(const struct tfs_stage *stage)
     }
 }
 
+/* Python puts a map that computes nothing ahead of every unbatch and rebatch. */
+static bool undoes_batch(const struct tfs_stage *stage)
+{
+    const struct tfs_stage *input = tfs_stage_input(stage, 0);
+    if (input->op->role == TFS_ROLE_MAP && !(input->traits & TFS_COMPUTES))
+        input = tfs_stage_input(input, 0);
+    return input->op->role == TFS_ROLE_BATCH;
+}
+
 /* Which components of a stage's input are, given which `arguments` of its functions are. */
 static uint64_t decisive_components(const struct tfs_stage *stage, size_t position,
                                     uint64_t arguments)
 {
-    const struct tfs_stage *input = tfs_stage_input(stage, position);
     uint64_t any = stage->decisive ? ALL : 0;
     switch (stage->op->role) {
     case TFS_ROLE_MAP:
@@ -74,9 +86,8 @@ static uint64_t decisive_components(const struct tfs_stage *stage, size_t positi
     case TFS_ROLE_BUCKET:
         return any | arguments;
     case TFS_ROLE_UNBATCH:
-    case TFS_ROLE_REBATCH: /* The first component's length says how many elements there are. */
-        return stage->decisive |
-               (input->op->role != TFS_ROLE_BATCH && tfs_element_rows(tfs_element_of(input)) < 0);
+    case TFS_ROLE_REBATCH: /* A function may have drawn how many rows there are, or their order. */
+        return undoes_batch(stage) ? stage->decisive : ALL;
     case TFS_ROLE_ZIP:
         return any;
     case TFS_ROLE_MIX:

@@ -125,6 +125,18 @@ def test_noise_is_pinned_only_if_it_decides_which_elements_there_are(sidecar):
     assert len(got) == len(set(got)) > 50
 
 
+def test_rows_that_a_function_shuffles_are_pinned(sidecar):
+    dataset = Dataset.range(64).batch(8, drop_remainder=True).map(tf.random.shuffle).unbatch()
+    assert dealt(sidecar, dataset, "") == list(range(64))
+
+
+def test_a_branch_does_not_tell_how_many_elements_there_are(sidecar):
+    def either(n):
+        return tf.cond(n > 2, lambda: Dataset.range(1), lambda: Dataset.range(5))
+
+    assert explain(sidecar, Dataset.range(6).flat_map(either))["steps"][-1]["elements"] == "-2"
+
+
 def test_two_users_of_one_random_function_do_not_race(sidecar):
     sample = Dataset.range(3000).filter(lambda _: tf.random.uniform([]) < 0.5).prefetch(3000)
     dataset = Dataset.zip(sample, sample).map(lambda a, b: a * 10**4 + b)

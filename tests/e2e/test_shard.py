@@ -116,6 +116,22 @@ def test_long_chains_and_shared_nodes_need_no_deep_or_repeated_walk(sidecar, mod
     sidecar.post(f"/v1/shard?mode={mode}", range_of(9) + zips + result(names[-1])).ok()
 
 
+def test_calls_below_a_long_function_are_limited_too(sidecar):
+    def calling(name, callee):
+        signature = field(1, name) + field(3, field(1, "out"))
+        body = node("call", "PartitionedCall", within=3, f=call(callee), long=bytes(5000))
+        return field(
+            2, field(1, field(1, signature) + body + field(4, field(1, "out") + field(2, "call")))
+        )
+
+    library = b"".join(calling(f"f{i}", f"f{min(i + 1, 150)}") for i in range(151))
+    library += function("draw", node("noise", "RandomUniform", within=3))
+    steps = node("map", "MapDataset", "range", f=call("draw"))
+    steps += node("filter", "FilterDataset", "map", predicate=call("f0"))
+    reply = sidecar.post("/v1/shard", range_of(9) + steps + result("filter") + library)
+    assert "too deep" in reply.json["message"]
+
+
 def test_a_task_is_sharded_once(sidecar):
     graph = RECORDS.read_bytes()
     expected = sidecar.post("/v1/shard?workers=3&index=0", graph).ok().body
