@@ -183,13 +183,6 @@ void tfs_grpc_channel_close(struct tfs_grpc_channel *channel)
     free_if_unused(channel);
 }
 
-void tfs_grpc_channel_keep_alive(struct tfs_grpc_channel *channel, uint64_t ms)
-{
-    channel->options.keepalive_ms = ms;
-    if (channel->current)
-        tfs_grpc_connection_set_patience(&channel->current->connection, ms);
-}
-
 const char *tfs_grpc_channel_address(const struct tfs_grpc_channel *channel)
 {
     return channel->options.address;

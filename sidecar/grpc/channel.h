@@ -38,9 +38,6 @@ void tfs_grpc_channel_close(struct tfs_grpc_channel *channel);
 
 const char *tfs_grpc_channel_address(const struct tfs_grpc_channel *channel);
 
-/* Changes `keepalive_ms`, for the present connection too. */
-void tfs_grpc_channel_keep_alive(struct tfs_grpc_channel *channel, uint64_t ms);
-
 uv_loop_t *tfs_grpc_channel_loop(const struct tfs_grpc_channel *channel);
 
 /* Opens a bare stream. `metadata` holds what is particular to the call, ":path" first. */

@@ -11,7 +11,6 @@ struct tfs_grpc_rpc {
     struct tfs_grpc_request request;
     struct tfs_grpc_reader reader;
     uv_timer_t deadline; /* Closing it frees the call, so that happens outside every callback. */
-    bool unary;
     bool over;
 };
 
@@ -68,33 +67,11 @@ static void on_headers(struct tfs_grpc_stream *stream, struct tfs_slice headers)
     fail(rpc_of(stream), &err);
 }
 
-static enum tfs_code deliver_messages(struct tfs_grpc_rpc *rpc, struct tfs_slice bytes,
-                                      struct tfs_error *err)
-{
-    while (!rpc->over) {
-        enum tfs_grpc_progress progress = tfs_grpc_read(&rpc->reader, &bytes, err);
-        if (progress == TFS_GRPC_STARVED)
-            break;
-        if (progress == TFS_GRPC_BROKEN)
-            return err->code;
-        if (progress == TFS_GRPC_WHOLE) {
-            /* The callback may end the call, and must keep its message even so. */
-            struct tfs_grpc_reader whole = rpc->reader;
-            rpc->reader = (struct tfs_grpc_reader){0};
-            rpc->request.message(rpc->request.context, tfs_grpc_reader_message(&whole));
-            tfs_grpc_reader_reset(&whole);
-        }
-    }
-    return TFS_OK;
-}
-
 static void on_data(struct tfs_grpc_stream *stream, struct tfs_slice bytes)
 {
     struct tfs_grpc_rpc *rpc = rpc_of(stream);
     struct tfs_error err;
-    enum tfs_code code = rpc->unary ? tfs_grpc_read_single(&rpc->reader, bytes, NULL, &err)
-                                    : deliver_messages(rpc, bytes, &err);
-    if (code != TFS_OK)
+    if (tfs_grpc_read_single(&rpc->reader, bytes, NULL, &err) != TFS_OK)
         reject_answer(rpc, &err);
 }
 
@@ -103,19 +80,13 @@ static void on_end(struct tfs_grpc_stream *stream, struct tfs_slice trailers)
     struct tfs_grpc_rpc *rpc = rpc_of(stream);
     struct tfs_error err;
     struct tfs_grpc_result result = {.code = tfs_grpc_metadata_status(trailers, &err),
-                                     .message = "",
-                                     .reply = TFS_LITERAL(""),
+                                     .reply = tfs_grpc_reader_message(&rpc->reader),
                                      .from_server = true};
-    if (result.code != TFS_OK) {
-        result.message = err.message;
-    } else if (rpc->unary || rpc->reader.prefix_read > 0) {
-        if (tfs_grpc_read_end(&rpc->reader, &err) != TFS_OK) {
-            reject_answer(rpc, &err);
-            return;
-        }
-        result.reply = tfs_grpc_reader_message(&rpc->reader);
-    }
-    conclude(rpc, &result);
+    result.message = result.code == TFS_OK ? "" : err.message;
+    if (result.code == TFS_OK && tfs_grpc_read_end(&rpc->reader, &err) != TFS_OK)
+        reject_answer(rpc, &err);
+    else
+        conclude(rpc, &result);
 }
 
 /* A call that runs to its end is released in on_end, so here there is always a reason. */
@@ -149,9 +120,9 @@ static enum tfs_code start_stream(struct tfs_grpc_rpc *rpc, struct tfs_error *er
     return code;
 }
 
-enum tfs_code tfs_grpc_open(struct tfs_grpc_channel *channel,
-                            const struct tfs_grpc_request *request, struct tfs_grpc_rpc **out,
-                            struct tfs_error *err)
+enum tfs_code tfs_grpc_unary(struct tfs_grpc_channel *channel,
+                             const struct tfs_grpc_request *request, struct tfs_slice message,
+                             struct tfs_grpc_rpc **out, struct tfs_error *err)
 {
     struct tfs_grpc_rpc *rpc = malloc(sizeof *rpc);
     if (!rpc)
@@ -166,25 +137,8 @@ enum tfs_code tfs_grpc_open(struct tfs_grpc_channel *channel,
     rpc->deadline.data = rpc;
     if (request->timeout_ms)
         uv_timer_start(&rpc->deadline, on_deadline, request->timeout_ms, 0);
-    *out = rpc;
-    return TFS_OK;
-}
-
-void tfs_grpc_send(struct tfs_grpc_rpc *rpc, struct tfs_slice message, bool last)
-{
     tfs_grpc_stream_write_message(&rpc->stream, message);
-    if (last)
-        tfs_grpc_stream_finish(&rpc->stream);
-}
-
-enum tfs_code tfs_grpc_unary(struct tfs_grpc_channel *channel,
-                             const struct tfs_grpc_request *request, struct tfs_slice message,
-                             struct tfs_grpc_rpc **out, struct tfs_error *err)
-{
-    struct tfs_grpc_rpc *rpc;
-    TFS_TRY(tfs_grpc_open(channel, request, &rpc, err));
-    rpc->unary = true;
-    tfs_grpc_send(rpc, message, true);
+    tfs_grpc_stream_finish(&rpc->stream);
     if (out)
         *out = rpc;
     return TFS_OK;

@@ -1,4 +1,4 @@
-/* gRPC calls to another server, in whole messages.
+/* gRPC calls to another server, with one message each way.
  *
  * A call that starts gets `done` exactly once, unless it is cancelled, and never from inside the
  * function that started it. Its handle is gone once `done` returns. Callbacks may start or cancel
@@ -13,7 +13,7 @@ struct tfs_grpc_rpc;
 struct tfs_grpc_result {
     enum tfs_code code;
     const char *message;    /* Valid UTF-8; empty if `code` is TFS_OK. */
-    struct tfs_slice reply; /* Of a unary call that succeeded. */
+    struct tfs_slice reply; /* Of a call that succeeded. */
     /* The server sent this status. Otherwise it is ours: the deadline passed, or the connection
      * failed (TFS_UNAVAILABLE), and the server may or may not have acted. */
     bool from_server;
@@ -22,8 +22,6 @@ struct tfs_grpc_result {
 struct tfs_grpc_request {
     const char *path;    /* "/package.Service/Method". */
     uint64_t timeout_ms; /* Sent to the server and kept here too. 0 for none. */
-    /* For streams: each message from the server, valid until this returns. */
-    void (*message)(void *context, struct tfs_slice message);
     void (*done)(void *context, const struct tfs_grpc_result *result);
     void *context;
 };
@@ -33,15 +31,6 @@ struct tfs_grpc_request {
 enum tfs_code tfs_grpc_unary(struct tfs_grpc_channel *channel,
                              const struct tfs_grpc_request *request, struct tfs_slice message,
                              struct tfs_grpc_rpc **out, struct tfs_error *err);
-
-/* Starts a call with any number of messages each way. */
-enum tfs_code tfs_grpc_open(struct tfs_grpc_channel *channel,
-                            const struct tfs_grpc_request *request, struct tfs_grpc_rpc **out,
-                            struct tfs_error *err);
-
-/* Queues a copy of `message`; `last` tells the server that no more follow. If memory runs out, the
- * call ends with TFS_RESOURCE_EXHAUSTED. */
-void tfs_grpc_send(struct tfs_grpc_rpc *rpc, struct tfs_slice message, bool last);
 
 /* Tells the server, and frees the call. No callback runs for it after this. Accepts NULL, and does
  * nothing inside the call's own `done`. */

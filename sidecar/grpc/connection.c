@@ -135,6 +135,14 @@ static void on_flush(uv_idle_t *flusher)
         fail(flusher->data, &err);
 }
 
+/* Every frame that comes may call for an answer, which is held until the peer reads it. */
+static bool leaves_too_much_unread(const struct tfs_grpc_connection *connection)
+{
+    return connection->most_unread_frames > 0 &&
+           nghttp2_session_get_outbound_queue_size(connection->session) >
+               connection->most_unread_frames;
+}
+
 static enum tfs_code receive(struct tfs_grpc_connection *connection, struct tfs_error *err)
 {
     char bytes[BATCH_BYTES];
@@ -153,6 +161,8 @@ static enum tfs_code receive(struct tfs_grpc_connection *connection, struct tfs_
         ssize_t used = nghttp2_session_mem_recv(connection->session, (uint8_t *)bytes, count);
         if (used < 0)
             return protocol_failure(used, err);
+        if (leaves_too_much_unread(connection))
+            return tfs_fail(err, TFS_UNAVAILABLE, "the peer sends, and does not read");
         if (count < room && !connection->transport.tls)
             break;
         if (connection->turns && connection->frames_received > FEW_FRAMES) {

@@ -33,6 +33,7 @@ struct tfs_grpc_connection {
     const struct tfs_grpc_connection_events *events;
     const char *peer;             /* For messages; the owner may set it. */
     struct tfs_grpc_turns *turns; /* The owner may set it. */
+    size_t most_unread_frames;    /* The owner may set it: a peer that lags by more is dropped. */
     struct tfs_list turn;
     nghttp2_session *session;
     struct tfs_grpc_transport transport;

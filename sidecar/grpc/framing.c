@@ -19,49 +19,33 @@ uint32_t tfs_grpc_prefix_size(const struct tfs_grpc_prefix *prefix)
     return be32toh(big_endian);
 }
 
-static size_t move_bytes(char *to, size_t wanted, struct tfs_slice *in)
+static bool is_whole(const struct tfs_grpc_reader *reader)
 {
-    size_t count = wanted < in->len ? wanted : in->len;
-    memcpy(to, in->ptr, count);
-    *in = tfs_slice_tail(*in, count);
-    return count;
+    return reader->prefix_read == TFS_GRPC_PREFIX_SIZE && reader->body_read == reader->size;
 }
 
-static enum tfs_grpc_progress read_prefix(struct tfs_grpc_reader *reader, struct tfs_slice *in,
-                                          struct tfs_error *err)
+static enum tfs_code check_flag(const struct tfs_grpc_prefix *prefix, struct tfs_error *err)
 {
-    reader->prefix_read += move_bytes(reader->prefix.bytes + reader->prefix_read,
-                                      TFS_GRPC_PREFIX_SIZE - reader->prefix_read, in);
-    if (reader->prefix_read < TFS_GRPC_PREFIX_SIZE)
-        return TFS_GRPC_STARVED;
-    reader->size = tfs_grpc_prefix_size(&reader->prefix);
-    if (reader->prefix.bytes[0] == 1)
-        tfs_error_set(err, TFS_UNIMPLEMENTED,
-                      "the message is compressed; turn gRPC compression off");
-    else if (reader->prefix.bytes[0] != 0)
-        tfs_error_set(err, TFS_INVALID_ARGUMENT, "the body does not start with a gRPC prefix");
-    return reader->prefix.bytes[0] == 0 ? TFS_GRPC_SIZED : TFS_GRPC_BROKEN;
+    if (prefix->bytes[0] == 1)
+        return tfs_fail(err, TFS_UNIMPLEMENTED,
+                        "the message is compressed; turn gRPC compression off");
+    if (prefix->bytes[0] != 0)
+        return tfs_fail(err, TFS_INVALID_ARGUMENT, "the body does not start with a gRPC prefix");
+    return TFS_OK;
 }
 
-enum tfs_grpc_progress tfs_grpc_read(struct tfs_grpc_reader *reader, struct tfs_slice *in,
-                                     struct tfs_error *err)
+static enum tfs_code read_body(struct tfs_grpc_reader *reader, struct tfs_slice in,
+                               struct tfs_error *err)
 {
-    if (tfs_grpc_reader_whole(reader))
-        return TFS_GRPC_WHOLE;
-    if (in->len == 0)
-        return TFS_GRPC_STARVED;
-    if (reader->prefix_read < TFS_GRPC_PREFIX_SIZE)
-        return read_prefix(reader, in, err);
-
-    if (!reader->body)
-        reader->body = malloc(reader->size);
-    if (!reader->body) {
-        (void)tfs_out_of_memory(err);
-        return TFS_GRPC_BROKEN;
-    }
-    reader->body_read +=
-        move_bytes(reader->body + reader->body_read, reader->size - reader->body_read, in);
-    return tfs_grpc_reader_whole(reader) ? TFS_GRPC_WHOLE : TFS_GRPC_STARVED;
+    if (in.len == 0)
+        return TFS_OK;
+    if (in.len > reader->size - reader->body_read)
+        return tfs_fail(err, TFS_INVALID_ARGUMENT, "a second message came; this call has one");
+    if (!reader->body && !(reader->body = malloc(reader->size)))
+        return tfs_out_of_memory(err);
+    memcpy(reader->body + reader->body_read, in.ptr, in.len);
+    reader->body_read += (uint32_t)in.len;
+    return TFS_OK;
 }
 
 void tfs_grpc_reader_reset(struct tfs_grpc_reader *reader)
@@ -75,21 +59,22 @@ enum tfs_code tfs_grpc_read_single(struct tfs_grpc_reader *reader, struct tfs_sl
                                                           struct tfs_error *err),
                                    struct tfs_error *err)
 {
-    while (in.len > 0) {
-        if (tfs_grpc_reader_whole(reader))
-            return tfs_fail(err, TFS_INVALID_ARGUMENT, "a second message came; this call has one");
-        enum tfs_grpc_progress progress = tfs_grpc_read(reader, &in, err);
-        if (progress == TFS_GRPC_BROKEN)
-            return err->code;
-        if (progress == TFS_GRPC_SIZED && admit)
+    while (in.len > 0 && reader->prefix_read < TFS_GRPC_PREFIX_SIZE) {
+        reader->prefix.bytes[reader->prefix_read++] = in.ptr[0];
+        in = tfs_slice_tail(in, 1);
+        if (reader->prefix_read < TFS_GRPC_PREFIX_SIZE)
+            continue;
+        reader->size = tfs_grpc_prefix_size(&reader->prefix);
+        TFS_TRY(check_flag(&reader->prefix, err));
+        if (admit)
             TFS_TRY(admit(reader, err));
     }
-    return TFS_OK;
+    return read_body(reader, in, err);
 }
 
 enum tfs_code tfs_grpc_read_end(const struct tfs_grpc_reader *reader, struct tfs_error *err)
 {
-    if (tfs_grpc_reader_whole(reader))
+    if (is_whole(reader))
         return TFS_OK;
     if (reader->prefix_read < TFS_GRPC_PREFIX_SIZE)
         return tfs_fail(err, TFS_INVALID_ARGUMENT, "the call ended without a message");

@@ -19,8 +19,8 @@ struct tfs_grpc_prefix tfs_grpc_prefix(uint32_t size);
 /* The length that a prefix announces. */
 uint32_t tfs_grpc_prefix_size(const struct tfs_grpc_prefix *prefix);
 
-/* Gathers messages from pieces of any size. A zeroed reader is ready; it needs
- * tfs_grpc_reader_reset after each whole message, and at the end. */
+/* Gathers a call's one message from pieces of any size. A zeroed reader is ready; it needs
+ * tfs_grpc_reader_reset at the end. */
 struct tfs_grpc_reader {
     char *body;
     uint32_t size;
@@ -29,22 +29,6 @@ struct tfs_grpc_reader {
     uint8_t prefix_read;
 };
 
-enum tfs_grpc_progress {
-    TFS_GRPC_STARVED, /* The input is used up. */
-    TFS_GRPC_SIZED,   /* `size` is known and nothing is allocated yet: the time to refuse it. */
-    TFS_GRPC_WHOLE,   /* tfs_grpc_reader_message has a message. */
-    TFS_GRPC_BROKEN,  /* `err` says why. */
-};
-
-/* Takes bytes from the front of `in`, up to the next event. Repeat until it is starved. */
-enum tfs_grpc_progress tfs_grpc_read(struct tfs_grpc_reader *reader, struct tfs_slice *in,
-                                     struct tfs_error *err);
-
-static inline bool tfs_grpc_reader_whole(const struct tfs_grpc_reader *reader)
-{
-    return reader->prefix_read == TFS_GRPC_PREFIX_SIZE && reader->body_read == reader->size;
-}
-
 static inline struct tfs_slice tfs_grpc_reader_message(const struct tfs_grpc_reader *reader)
 {
     return (struct tfs_slice){reader->body ? reader->body : "", reader->body_read};
@@ -52,8 +36,8 @@ static inline struct tfs_slice tfs_grpc_reader_message(const struct tfs_grpc_rea
 
 void tfs_grpc_reader_reset(struct tfs_grpc_reader *reader);
 
-/* For calls with one message: takes all of `in`, and refuses a second message. `admit`, which may
- * be NULL, judges the size before any memory goes to it. */
+/* Takes all of `in`, and refuses a second message. `admit`, which may be NULL, judges the size
+ * before any memory goes to it. */
 enum tfs_code tfs_grpc_read_single(struct tfs_grpc_reader *reader, struct tfs_slice in,
                                    enum tfs_code (*admit)(struct tfs_grpc_reader *reader,
                                                           struct tfs_error *err),

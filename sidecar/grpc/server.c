@@ -14,8 +14,10 @@ enum {
     REFUSAL_LOG_INTERVAL_MS = 10000,
     /* One connection may carry every waiter, and calls that do not wait must still get through. */
     SPARE_STREAMS = 1024,
-    /* A stranger that calls and never reads must not make us hold its refusals. */
-    MOST_UNREAD_REFUSALS = 1024,
+    /* Frames that a client may leave unread: in all for a stranger, and otherwise for each stream.
+     */
+    UNREAD_BY_A_STRANGER = 1024,
+    UNREAD_PER_STREAM = 4,
 };
 
 struct tfs_grpc_server {
@@ -38,6 +40,7 @@ struct client {
     struct tfs_grpc_connection connection;
     struct tfs_grpc_server *server;
     struct tfs_list link;
+    uint32_t most_streams;
     uint16_t port;
     bool on_own_host;
     bool trusted;
@@ -69,11 +72,9 @@ static void on_request(struct tfs_grpc_connection *connection, int32_t id, struc
                                        .from_own_host = client->on_own_host,
                                        .source_port = client->port,
                                        .headers = headers};
-    if (!tfs_grpc_route(&arrival, server->tensorflow_only)) {
-        if (nghttp2_session_get_outbound_queue_size(connection->session) > MOST_UNREAD_REFUSALS)
-            disconnect(&client->link);
+    if (!tfs_grpc_route(&arrival, server->tensorflow_only))
         return;
-    }
+    connection->most_unread_frames = UNREAD_PER_STREAM * (size_t)client->most_streams;
     server->stranger_count -= !client->trusted;
     client->trusted = true;
     tfs_list_remove(&client->link);
@@ -145,11 +146,11 @@ static void add_client(struct tfs_grpc_server *server, int fd, const union addre
     static const struct tfs_grpc_connection_events events = {
         .request = on_request, .closed = on_client_closed, .released = on_client_released};
     struct tfs_api *api = server->api;
-    uint64_t streams = api->config->limits.waiters + SPARE_STREAMS;
+    uint32_t streams = (uint32_t)api->config->limits.waiters + SPARE_STREAMS;
     struct client *client = calloc(1, sizeof *client);
     struct tfs_error err;
-    if (!client || tfs_grpc_connection_init(&client->connection, api->loop, &events,
-                                            (uint32_t)streams, &err) != TFS_OK) {
+    if (!client || tfs_grpc_connection_init(&client->connection, api->loop, &events, streams,
+                                            &err) != TFS_OK) {
         free(client);
         close(fd);
         return;
@@ -157,7 +158,9 @@ static void add_client(struct tfs_grpc_server *server, int fd, const union addre
     if (server->client_count >= api->connection_limit)
         disconnect(least_missed(server));
     client->server = server;
+    client->most_streams = streams;
     client->connection.turns = &server->turns;
+    client->connection.most_unread_frames = UNREAD_BY_A_STRANGER;
     note_origin(client, fd, address);
     tfs_list_append(&server->strangers, &client->link);
     server->stranger_count++;

@@ -36,8 +36,10 @@ static void finish_roll_call(struct tfs_relay *relay, const struct tfs_error *er
     dispatcher->call_after_ms = now + RETRY_MS;
     dispatcher->calling = false;
 
+    /* Set aside, so that one who waits again at once is not served twice. */
     struct tfs_list answered;
-    tfs_relay_take_waiters(&dispatcher->waiters, &answered);
+    tfs_list_init(&answered);
+    tfs_list_splice(&answered, &dispatcher->waiters);
     for (struct tfs_list *link; (link = tfs_list_pop(&answered));) {
         struct tfs_relay_waiter *waiter = TFS_CONTAINER_OF(link, struct tfs_relay_waiter, link);
         waiter->done(waiter, err);

@@ -16,13 +16,6 @@ struct tfs_relay_waiter {
     struct tfs_list link; /* Removing it cancels the wait. */
 };
 
-/* Moves all of `waiters` to `out`, so that one who waits again at once is not served twice. */
-static inline void tfs_relay_take_waiters(struct tfs_list *waiters, struct tfs_list *out)
-{
-    tfs_list_append(waiters, out);
-    tfs_list_remove(waiters);
-}
-
 struct tfs_relay_dispatcher {
     struct tfs_grpc_channel *channel;
     bool registered; /* As seen over the present connection. */

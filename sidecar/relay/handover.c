@@ -272,7 +272,8 @@ static void attempt(struct tfs_handover *handover)
 void tfs_handover_tick(struct tfs_relay *relay)
 {
     struct tfs_list paused;
-    tfs_relay_take_waiters(&relay->paused_handovers, &paused);
+    tfs_list_init(&paused);
+    tfs_list_splice(&paused, &relay->paused_handovers);
     for (struct tfs_list *link; (link = tfs_list_pop(&paused));)
         attempt(TFS_CONTAINER_OF(link, struct tfs_handover, waiter.link));
 }

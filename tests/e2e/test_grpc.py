@@ -15,6 +15,7 @@ from harness.rpc import (
     Http2,
     call,
     connect,
+    frame,
     framed,
     pack,
     start,
@@ -206,6 +207,16 @@ def test_a_stranger_that_never_reads_its_refusals_is_dropped(sidecar):
     with pytest.raises(ConnectionError):
         for _ in range(2_000_000):
             client.request(ECHO, b"", content_type="text/plain")
+
+
+def test_a_stranger_whose_requests_are_all_malformed_is_dropped_too(sidecar):
+    """HTTP/2 itself answers these, with a reset each."""
+    client, only_a_method = Http2(sidecar.grpc), b"\x83"
+    with pytest.raises(ConnectionError):
+        for first in range(1, 4_000_000, 20_000):
+            streams = range(first, first + 20_000, 2)
+            requests = (frame(Http2.HEADERS, Http2.END_HEADERS, n, only_a_method) for n in streams)
+            client.socket.sendall(b"".join(requests))
 
 
 def test_large_messages_cross_tls(serve, tmp_path):

@@ -3,11 +3,12 @@
 import concurrent.futures
 import contextlib
 import queue
+import socket
 import threading
 
 import grpc
 import pytest
-from harness.rpc import Http2, call, connect, framed, pack, start, status, unpack, varint
+from harness.rpc import Http2, call, connect, frame, framed, pack, start, status, unpack, varint
 from harness.sidecar import DATA, PATIENCE, SANITIZED, free_port, wait_for
 
 DISPATCHER, WORKER = "/tensorflow.data.DispatcherService/", "/tensorflow.data.WorkerService/"
@@ -138,6 +139,27 @@ def test_metadata_deadline_status_and_cancel_pass_through(rig):
     assert gone.wait(PATIENCE)
 
 
+def test_a_reply_with_no_status_is_not_passed_on_as_a_success(rig):
+    relay = rig()
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        listener.settimeout(PATIENCE)
+        relay.worker.address = f"127.0.0.1:{listener.getsockname()[1]}"
+        relay.hand_over()
+        read = start(relay.channel, GET_ELEMENT, pack((1, 7)))
+        with listener.accept()[0] as worker:
+            request = b""
+            while framed(pack((1, 7))) not in request:
+                request += worker.recv(4096)
+            status_200 = b"\x88"
+            worker.sendall(
+                frame(Http2.SETTINGS, 0, 0)
+                + frame(Http2.HEADERS, Http2.END_HEADERS, 1, status_200)
+                + frame(Http2.DATA, Http2.END_STREAM, 1, framed(ELEMENT))
+            )
+            assert "has no gRPC status" in read.details()
+    assert relay.tasks()[7]["elements"] == "0"
+
+
 def test_without_a_worker_calls_are_unavailable(rig):
     relay = rig()
     assert status(relay.channel, PROCESS_TASK, pack((1, task()))).startswith("UNAVAILABLE")
@@ -205,7 +227,7 @@ def test_a_slow_trainer_holds_the_worker_back(rig):
     before = relay.sidecar.memory_kib()
     stuck = Http2(relay.address)
     stuck.request(GET_ELEMENT, framed(pack((1, 7))))
-    next(frame for frame in stuck.frames() if frame[0] == Http2.DATA)
+    next(kind for kind, *_ in stuck.frames() if kind == Http2.DATA)
     second = start(relay.channel, GET_ELEMENT, pack((1, 7)))
     stuck.close()
     assert len(second.result()) > size

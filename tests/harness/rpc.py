@@ -80,6 +80,10 @@ def framed(message):
     return struct.pack(">BI", 0, len(message)) + message
 
 
+def frame(kind, flags, stream, payload=b""):
+    return len(payload).to_bytes(3, "big") + struct.pack(">BBI", kind, flags, stream) + payload
+
+
 class Http2:
     """A client that sends whatever frames it is told to, and answers none by itself."""
 
@@ -95,8 +99,7 @@ class Http2:
         self._next_id = 1
 
     def send(self, kind, flags, stream, payload=b""):
-        header = len(payload).to_bytes(3, "big") + struct.pack(">BBI", kind, flags, stream)
-        self.socket.sendall(header + payload)
+        self.socket.sendall(frame(kind, flags, stream, payload))
 
     def request(self, path, body, end=True, **changes):
         headers = {":method": "POST", ":scheme": "http", ":authority": "x", ":path": path}

@@ -17,7 +17,7 @@ struct fixture {
     struct tfs_api api;
     struct tfs_grpc_server *server;
 
-    int answers, messages, losses;
+    int answers, losses;
     struct tfs_error last;
     struct tfs_buffer reply;
     bool from_server, close_when_done;
@@ -27,13 +27,6 @@ static void on_lost(void *context, const struct tfs_error *why)
 {
     assert_int_equal(why->code, TFS_UNAVAILABLE);
     ((struct fixture *)context)->losses++;
-}
-
-static void on_message(void *context, struct tfs_slice message)
-{
-    struct fixture *f = context;
-    f->messages++;
-    tfs_buffer_append(&f->reply, message);
 }
 
 static void on_done(void *context, const struct tfs_grpc_result *result)
@@ -50,19 +43,26 @@ static void on_done(void *context, const struct tfs_grpc_result *result)
     }
 }
 
+static void open_channel(struct fixture *f, uint64_t keepalive_ms)
+{
+    struct tfs_error err;
+    struct sockaddr_in bound = {0};
+    struct tfs_buffer address = {0};
+    getsockname(f->listen_fd, (struct sockaddr *)&bound, &(socklen_t){sizeof bound});
+    tfs_buffer_printf(&address, "localhost:%d", ntohs(bound.sin_port));
+    struct tfs_grpc_channel_options options = {address.data, .keepalive_ms = keepalive_ms,
+                                               .lost = on_lost, .context = f};
+    assert_ok(tfs_grpc_channel_open(&f->loop, &options, &f->channel, &err), &err);
+    tfs_buffer_free(&address);
+}
+
 static int set_up(void **state)
 {
     struct fixture *f = *state = test_calloc(1, sizeof *f);
     struct tfs_error err;
-    struct sockaddr_in bound = {0};
-    struct tfs_buffer address = {0};
     uv_loop_init(&f->loop);
     assert_ok(tfs_socket_listen("127.0.0.1:0", &f->listen_fd, &err), &err);
-    getsockname(f->listen_fd, (struct sockaddr *)&bound, &(socklen_t){sizeof bound});
-    tfs_buffer_printf(&address, "localhost:%d", ntohs(bound.sin_port));
-    struct tfs_grpc_channel_options options = {address.data, .lost = on_lost, .context = f};
-    assert_ok(tfs_grpc_channel_open(&f->loop, &options, &f->channel, &err), &err);
-    tfs_buffer_free(&address);
+    open_channel(f, 0);
     return 0;
 }
 
@@ -100,7 +100,7 @@ static int tear_down(void **state)
 
 static struct tfs_grpc_rpc *call(struct fixture *f, const char *path, uint64_t timeout_ms)
 {
-    struct tfs_grpc_request request = {path, timeout_ms, on_message, on_done, f};
+    struct tfs_grpc_request request = {path, timeout_ms, on_done, f};
     struct tfs_grpc_rpc *rpc = NULL;
     struct tfs_error err;
     assert_ok(tfs_grpc_unary(f->channel, &request, TFS_LITERAL("\n\2hi"), &rpc, &err), &err);
@@ -128,21 +128,15 @@ static void calls_share_a_connection_and_a_cancelled_one_stays_silent(void **sta
     assert_true(f->from_server && f->last.code == TFS_UNIMPLEMENTED && f->losses == 0);
 }
 
-static void a_stream_gets_messages_until_the_server_drains(void **state)
+static void a_server_that_drains_hangs_up_once_it_has_answered(void **state)
 {
     struct fixture *f = *state;
-    struct tfs_grpc_request request = {"/grpc.health.v1.Health/Watch", 0, on_message, on_done, f};
-    struct tfs_grpc_rpc *rpc = NULL;
-    struct tfs_error err;
     start_server(f);
-    assert_ok(tfs_grpc_open(f->channel, &request, &rpc, &err), &err);
-    tfs_grpc_send(rpc, TFS_LITERAL(""), true);
-    run_until(f, &f->messages, 1);
-    tfs_api_drain(&f->api);
+    call(f, ECHO_RPC, 0);
+    run_until(f, &f->answers, 1);
     tfs_grpc_server_drain(f->server);
     run_until(f, &f->losses, 1);
-    assert_slice(tfs_buffer_slice(&f->reply), "\b\1\b\2");
-    assert_true(f->answers == 1 && tfs_grpc_server_idle(f->server));
+    assert_true(f->last.code == TFS_OK && tfs_grpc_server_idle(f->server));
 }
 
 static void a_silent_server_meets_the_deadline_and_then_the_keepalive(void **state)
@@ -152,8 +146,11 @@ static void a_silent_server_meets_the_deadline_and_then_the_keepalive(void **sta
     call(f, ECHO_RPC, 0);
     run_until(f, &f->answers, 1);
     assert_true(f->last.code == TFS_DEADLINE_EXCEEDED && !f->from_server && f->losses == 0);
-    tfs_grpc_channel_keep_alive(f->channel, 10);
-    run_until(f, &f->answers, 2);
+
+    tfs_grpc_channel_close(f->channel);
+    open_channel(f, 10);
+    call(f, ECHO_RPC, 0);
+    run_until(f, &f->answers, 3);
     assert_true(f->last.code == TFS_UNAVAILABLE && f->losses == 1);
 }
 
@@ -175,7 +172,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         TEST(calls_share_a_connection_and_a_cancelled_one_stays_silent),
-        TEST(a_stream_gets_messages_until_the_server_drains),
+        TEST(a_server_that_drains_hangs_up_once_it_has_answered),
         TEST(a_silent_server_meets_the_deadline_and_then_the_keepalive),
         TEST(a_channel_may_be_closed_while_its_calls_fail),
     };
