@@ -20,8 +20,6 @@ bool tfs_durable_enabled(const struct tfs_api *api);
  * becomes TFS_UNAVAILABLE and such operations are refused, until every module's `restore` hook has
  * put its memory back to what the store holds. Changes made by a standby are dropped. */
 
-void tfs_durable_put(struct tfs_api *api, const char *kind, struct tfs_slice key,
-                     struct tfs_slice value);
 void tfs_durable_put_message(struct tfs_api *api, const char *kind, struct tfs_slice key,
                              const ProtobufCMessage *value);
 void tfs_durable_delete(struct tfs_api *api, const char *kind, struct tfs_slice key);

@@ -15,8 +15,6 @@ enum tfs_role {
 enum tfs_role tfs_leader_role(const struct tfs_api *api);
 bool tfs_leader_follows(const struct tfs_api *api);
 
-bool tfs_leader_connected(const struct tfs_api *api);
-
 /* Whether the link is to TensorFlow's own leader, which has only TensorFlow's methods. */
 bool tfs_leader_is_tensorflow(const struct tfs_api *api);
 
@@ -40,7 +38,7 @@ struct tfs_leader_request {
 
 /* With no link, waits up to two seconds for one. If this fails (out of memory, or stopping),
  * `done` does not run. If the link is lost, listeners hear of that before requests fail with
- * TFS_UNAVAILABLE; so an error that arrives while tfs_leader_connected is the leader's own. */
+ * TFS_UNAVAILABLE; so an error that arrives while there is a link is the leader's own. */
 enum tfs_code tfs_leader_send(struct tfs_api *api, struct tfs_leader_request *request,
                               struct tfs_error *err);
 

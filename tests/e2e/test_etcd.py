@@ -174,6 +174,26 @@ def test_another_format_is_refused_and_left_alone(candidate, etcd, prefix, value
     assert etcd.read(prefix) == {"format": value.encode()}
 
 
+def test_a_format_that_changes_during_a_campaign_is_left_alone_too(candidate, etcd, prefix):
+    class Proxy(grpc.GenericRpcHandler):
+        def service(self, details):
+            if details.method.endswith("/LeaseGrant"):
+                etcd.control("put", f"/{prefix}/format", "2")
+            return grpc.unary_unary_rpc_method_handler(
+                lambda request, _: rpc.call(channel, details.method, request)
+            )
+
+    proxy = grpc.server(ThreadPoolExecutor(2), [Proxy()])
+    port = proxy.add_insecure_port("127.0.0.1:0")
+    with rpc.connect(etcd.nodes[0].address) as channel, contextlib.ExitStack() as stack:
+        proxy.start()
+        stack.callback(proxy.stop, 0)
+        sidecar = candidate(state=f"etcd://127.0.0.1:{port}/{prefix}")
+        wait_unready(sidecar, "has format 2")
+        sidecar.stop()
+    assert etcd.read(prefix) == {"format": b"2"}
+
+
 def test_a_sidecar_with_another_worker_list_steps_aside(candidate, etcd, prefix):
     right = candidate().wait_ready()
     register(right, "a:1").ok()

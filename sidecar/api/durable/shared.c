@@ -224,12 +224,6 @@ static void record(struct tfs_api *api, const char *kind, struct tfs_change chan
         tfs_changes_add(changes, kind, change);
 }
 
-void tfs_durable_put(struct tfs_api *api, const char *kind, struct tfs_slice key,
-                     struct tfs_slice value)
-{
-    record(api, kind, (struct tfs_change){TFS_CHANGE_PUT, key, value});
-}
-
 void tfs_durable_put_message(struct tfs_api *api, const char *kind, struct tfs_slice key,
                              const ProtobufCMessage *value)
 {
@@ -238,7 +232,8 @@ void tfs_durable_put_message(struct tfs_api *api, const char *kind, struct tfs_s
         return;
     struct tfs_buffer packed = {0};
     tfs_message_pack(value, &packed);
-    tfs_durable_put(api, kind, key, tfs_buffer_slice(&packed));
+    tfs_changes_add(changes, kind,
+                    (struct tfs_change){TFS_CHANGE_PUT, key, tfs_buffer_slice(&packed)});
     changes->failed |= packed.failed;
     tfs_buffer_free(&packed);
 }

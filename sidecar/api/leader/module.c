@@ -26,14 +26,9 @@ bool tfs_leader_follows(const struct tfs_api *api)
     return tfs_leader_role(api) != TFS_ROLE_LEADER;
 }
 
-bool tfs_leader_connected(const struct tfs_api *api)
-{
-    return api->leader && api->leader->uplink.connected;
-}
-
 bool tfs_leader_is_tensorflow(const struct tfs_api *api)
 {
-    return tfs_leader_connected(api) && api->leader->uplink.tensorflow;
+    return api->leader && api->leader->uplink.connected && api->leader->uplink.tensorflow;
 }
 
 enum tfs_code tfs_leader_agrees(const struct tfs_api *api, struct tfs_error *err)

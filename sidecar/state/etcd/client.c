@@ -200,6 +200,17 @@ Etcd__Compare tfs_etcd_created_at(ProtobufCBinaryData key, int64_t revision)
     };
 }
 
+Etcd__Compare tfs_etcd_written_at(ProtobufCBinaryData key, int64_t revision)
+{
+    return (Etcd__Compare){
+        TFS_ETCD_BASE(compare),
+        .key = key,
+        .target = ETCD__COMPARE__TARGET__MOD,
+        .revision_case = ETCD__COMPARE__REVISION_MOD_REVISION,
+        .mod_revision = revision,
+    };
+}
+
 const Etcd__KeyValue *tfs_etcd_found(const Etcd__TxnResponse *response, ProtobufCBinaryData key)
 {
     for (size_t i = 0; i < response->n_responses; i++) {

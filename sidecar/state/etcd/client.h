@@ -66,8 +66,9 @@ void tfs_etcd_cancel(struct tfs_etcd_call *call);
 /* The prefix and then `name`; its pointer is NULL when out of memory. */
 ProtobufCBinaryData tfs_etcd_key(struct tfs_etcd *etcd, const char *name);
 
-/* A test that `key` was created at `revision`, or is absent if that is 0. */
+/* Tests that `key` was created, or last written, at `revision`; or is absent if that is 0. */
 Etcd__Compare tfs_etcd_created_at(ProtobufCBinaryData key, int64_t revision);
+Etcd__Compare tfs_etcd_written_at(ProtobufCBinaryData key, int64_t revision);
 
 /* `key` as a transaction read it, or NULL. */
 const Etcd__KeyValue *tfs_etcd_found(const Etcd__TxnResponse *response, ProtobufCBinaryData key);

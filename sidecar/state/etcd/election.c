@@ -79,11 +79,12 @@ static void trust_lease(struct tfs_election *election, int64_t term)
     }
 }
 
-static enum tfs_code check_format(const struct tfs_election *election, const Etcd__KeyValue *key,
+static enum tfs_code check_format(struct tfs_election *election, const Etcd__KeyValue *key,
                                   struct tfs_error *err)
 {
     const char *prefix = election->etcd->url.prefix;
     int64_t format = TFS_STATE_FORMAT;
+    election->format_revision = key ? key->mod_revision : 0;
     if (key && !tfs_parse_int(tfs_slice_of_bytes(key->value), 0, INT64_MAX, &format))
         return tfs_fail(err, TFS_FAILED_PRECONDITION,
                         "another program keeps its keys under %s in etcd; give `state` a prefix of "
@@ -120,7 +121,8 @@ static void on_looked(struct tfs_etcd_call *call, const void *response, const st
     tfs_etcd_call(election->etcd, call, TFS_ETCD_GRANT, &grant.base, on_granted);
 }
 
-/* Reads the leader key and the format. To `campaign` is to write both first, if no one leads. */
+/* Reads the leader key and the format. To `campaign` is to write both first, if no one leads and
+ * the format is still the one that was checked. */
 static void look(struct tfs_election *election, bool campaign)
 {
     char format[16];
@@ -139,7 +141,8 @@ static void look(struct tfs_election *election, bool campaign)
         &(Etcd__Operation){TFS_ETCD_BASE(operation), .get = &get_format},
     };
     Etcd__Compare vacant = tfs_etcd_created_at(election->leader_key, 0);
-    Etcd__Compare *tests[] = {&vacant};
+    Etcd__Compare checked = tfs_etcd_written_at(election->format_key, election->format_revision);
+    Etcd__Compare *tests[] = {&vacant, &checked};
     Etcd__Txn read = {TFS_ETCD_BASE(txn), .n_success = 2, .success = operations + 2};
     Etcd__Txn take = {TFS_ETCD_BASE(txn), .n_success = 4, .success = operations};
     take.n_compare = TFS_COUNT(tests);

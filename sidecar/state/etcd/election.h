@@ -19,6 +19,7 @@ struct tfs_election {
     uint64_t lease_ms;
     ProtobufCBinaryData leader_key;
     ProtobufCBinaryData format_key;
+    int64_t format_revision; /* At which it was last checked; 0 if it was absent. */
 
     struct tfs_etcd_call call;
     uv_timer_t next_look;

@@ -74,13 +74,7 @@ static void transact(struct tfs_journal *journal, Etcd__Operation **operations, 
         leading = tfs_etcd_created_at(journal->election->leader_key, journal->term);
         tests[txn.n_compare++] = &leading;
     }
-    Etcd__Compare claimed = {
-        TFS_ETCD_BASE(compare),
-        .key = journal->claim_key,
-        .target = ETCD__COMPARE__TARGET__MOD,
-        .revision_case = ETCD__COMPARE__REVISION_MOD_REVISION,
-        .mod_revision = journal->claim_revision,
-    };
+    Etcd__Compare claimed = tfs_etcd_written_at(journal->claim_key, journal->claim_revision);
     if (journal->claim_revision != 0)
         tests[txn.n_compare++] = &claimed;
     tfs_etcd_call(journal->etcd, &journal->call, TFS_ETCD_TXN, &txn.base, done);
