@@ -69,12 +69,6 @@ static void recall(struct tfs_api *api, const struct tfs_records *records)
     uv_timer_start(&relay->ticker, on_tick, 0, TICK_MS);
 }
 
-static const char *port_of(const char *address)
-{
-    const char *colon = strrchr(address, ':');
-    return colon ? colon + 1 : "";
-}
-
 /* Stock TensorFlow can reach only the listener that asks for no credentials, if there is one. */
 static enum tfs_code choose_address(struct tfs_relay *relay, struct tfs_error *err)
 {
@@ -83,18 +77,16 @@ static enum tfs_code choose_address(struct tfs_relay *relay, struct tfs_error *e
     const char *plain = config->access.tensorflow_listen;
     const char *bound = plain ? api->tensorflow_address : api->grpc_address;
     const char *named = config->advertise ? config->advertise : plain ? plain : config->grpc_listen;
-    struct tfs_slice start = tfs_slice_of(bound);
-    if (!config->advertise &&
-        (tfs_slice_starts(start, "0.0.0.0:") || tfs_slice_starts(start, "[::]:")))
+    if (!config->advertise && tfs_is_wildcard(bound))
         return tfs_fail(err, TFS_INVALID_ARGUMENT,
                         "the dispatcher cannot reach a wildcard such as %s; set `advertise` to "
                         "this host's name and port %s",
-                        bound, port_of(bound));
+                        bound, tfs_port_of(bound));
 
-    const char *port = port_of(named);
-    bool keeps_port = config->advertise && strcmp(port, port_of(api->grpc_address)) != 0;
+    const char *port = tfs_port_of(named);
+    bool keeps_port = config->advertise && strcmp(port, tfs_port_of(api->grpc_address)) != 0;
     snprintf(relay->address, sizeof relay->address, "%.*s%s", (int)(port - named), named,
-             keeps_port ? port : port_of(bound));
+             keeps_port ? port : tfs_port_of(bound));
     return TFS_OK;
 }
 

@@ -11,7 +11,7 @@
 
 struct tfs_relay {
     struct tfs_api *api;
-    char address[TFS_RELAY_ADDRESS_SIZE]; /* As advertised. */
+    char address[TFS_ENDPOINT_SIZE]; /* As advertised. */
     struct tfs_relay_dispatcher dispatcher;
     struct tfs_relay_worker worker;
     struct tfs_relay_place place;

@@ -48,8 +48,7 @@ static bool is_own_host(const struct tfs_relay *relay, const char *host)
 
 static bool has_port(const char *address, const char *port)
 {
-    const char *colon = strrchr(address, ':');
-    return colon && strcmp(colon + 1, port) == 0;
+    return strcmp(tfs_port_of(address), port) == 0;
 }
 
 static bool is_this_sidecar(const struct tfs_relay *relay, const struct tfs_endpoint *endpoint)
@@ -83,7 +82,7 @@ static enum tfs_code open_channel(const struct tfs_relay *relay, const char *add
                                   struct tfs_error *err)
 {
     struct tfs_endpoint endpoint;
-    if (strlen(address) >= TFS_RELAY_ADDRESS_SIZE)
+    if (strlen(address) >= TFS_ENDPOINT_SIZE)
         return tfs_fail(err, TFS_INVALID_ARGUMENT, "the worker's address is too long");
     if (tfs_endpoint_parse(tfs_slice_of(address), &endpoint, err) != TFS_OK)
         return tfs_error_prefix(err, "the worker's address");

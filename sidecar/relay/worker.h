@@ -3,22 +3,22 @@
 
 #include "sidecar/grpc/client.h"
 #include "sidecar/state/records.h"
+#include "sidecar/system/socket.h"
 
 struct tfs_relay;
 
 enum {
-    TFS_RELAY_ADDRESS_SIZE = 272,
-    TFS_RELAY_DISPLACED_KEPT = 8,
+    TFS_RELAY_DISPLACED_KEPT = 8
 };
 
 struct tfs_relay_worker {
-    char address[TFS_RELAY_ADDRESS_SIZE]; /* As it spells it; empty if there is none yet. */
+    char address[TFS_ENDPOINT_SIZE]; /* As it spells it; empty if there is none yet. */
     /* NULL too for a worker inside a trainer, which goes by our address and cannot be called. */
     struct tfs_grpc_channel *channel;
     uint16_t source_port; /* Of its last heartbeat. */
     uint64_t restarts;
 
-    char displaced[TFS_RELAY_DISPLACED_KEPT][TFS_RELAY_ADDRESS_SIZE];
+    char displaced[TFS_RELAY_DISPLACED_KEPT][TFS_ENDPOINT_SIZE];
     struct tfs_grpc_rpc *probe;
 };
 

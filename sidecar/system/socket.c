@@ -38,6 +38,18 @@ enum tfs_code tfs_endpoint_parse(struct tfs_slice text, struct tfs_endpoint *out
     return TFS_OK;
 }
 
+const char *tfs_port_of(const char *text)
+{
+    const char *colon = strrchr(text, ':');
+    return colon ? colon + 1 : strchr(text, '\0');
+}
+
+bool tfs_is_wildcard(const char *text)
+{
+    return tfs_slice_starts(tfs_slice_of(text), "0.0.0.0:") ||
+           tfs_slice_starts(tfs_slice_of(text), "[::]:");
+}
+
 enum tfs_code tfs_socket_resolve(const char *text, struct sockaddr_storage *out,
                                  struct tfs_error *err)
 {

@@ -8,9 +8,9 @@
 /* For GnuTLS, on every connection: TLS 1.2 and later. */
 #define TFS_TLS_PRIORITIES "NORMAL:-VERS-TLS1.0:-VERS-TLS1.1"
 
-/* Room for any numeric address with its port. */
 enum {
-    TFS_ADDRESS_SIZE = 64
+    TFS_ADDRESS_SIZE = 64,   /* Room for any numeric address with its port. */
+    TFS_ENDPOINT_SIZE = 272, /* Room for any HOST:PORT. */
 };
 
 struct tfs_endpoint {
@@ -21,6 +21,12 @@ struct tfs_endpoint {
 /* Checks the form alone, and looks nothing up. An empty host, as in ":7070", is 0.0.0.0. */
 enum tfs_code tfs_endpoint_parse(struct tfs_slice text, struct tfs_endpoint *out,
                                  struct tfs_error *err);
+
+/* What follows the last colon of HOST:PORT. With no colon, the empty string at its end. */
+const char *tfs_port_of(const char *text);
+
+/* Whether HOST:PORT, as tfs_socket_format writes it, stands for every interface. */
+bool tfs_is_wildcard(const char *text);
 
 /* The first address that `text` stands for. A name is looked up, which blocks. */
 enum tfs_code tfs_socket_resolve(const char *text, struct sockaddr_storage *out,

@@ -181,29 +181,22 @@ static enum tfs_code open_module(struct tfs_api *api, struct tfs_error *err)
     return TFS_OK;
 }
 
-/* The colon and the port at the end of HOST:PORT; empty if the address is. */
-static const char *port_of(const char *address)
-{
-    const char *colon = strrchr(address, ':');
-    return colon ? colon : "";
-}
-
 static void find_own_address(const struct tfs_api *api, char *out, size_t room)
 {
     const char *bound = api->grpc_address[0] ? api->grpc_address : api->http_address;
     const char *advertised = api->config->advertise;
     const char *address = advertised ? advertised : bound;
-    const char *port = port_of(address);
-    struct tfs_slice host = {address, strlen(address) - strlen(port)};
+    const char *port = tfs_port_of(address);
+    int up_to_port = (int)(port - address);
 
     /* The relay may advertise TensorFlow's listener, which serves none of our methods. */
-    if (advertised && strcmp(port, port_of(api->tensorflow_address)) == 0)
-        port = port_of(bound);
-    char name[256];
-    bool every_interface = tfs_slice_is(host, "0.0.0.0") || tfs_slice_is(host, "[::]");
-    if (every_interface && gethostname(name, sizeof name) == 0)
-        host = tfs_slice_of(name);
-    snprintf(out, room, "%.*s%s", (int)host.len, host.ptr, port);
+    if (advertised && strcmp(port, tfs_port_of(api->tensorflow_address)) == 0)
+        port = tfs_port_of(bound);
+    char name[UV_MAXHOSTNAMESIZE];
+    if (tfs_is_wildcard(address) && gethostname(name, sizeof name) == 0)
+        snprintf(out, room, "%s:%s", name, port);
+    else
+        snprintf(out, room, "%.*s%s", up_to_port, address, port);
 }
 
 static enum tfs_code start(struct tfs_api *api, struct tfs_error *err)

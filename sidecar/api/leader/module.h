@@ -6,7 +6,7 @@
 
 struct tfs_leader_link {
     bool in_office; /* Only where there is an election. */
-    char own_address[TFS_ADDRESS_ROOM];
+    char own_address[TFS_ENDPOINT_SIZE];
     bool leaders_moved; /* By the reload under way. */
 
     struct tfs_uplink uplink;

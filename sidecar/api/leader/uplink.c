@@ -137,7 +137,7 @@ static void connect_next(uv_timer_t *timer)
     const char *candidate = next_address(uplink);
     if (!candidate)
         return;
-    char address[TFS_ADDRESS_ROOM];
+    char address[TFS_ENDPOINT_SIZE];
     snprintf(address, sizeof address, "%s", candidate);
     uplink->hinted[0] = '\0';
 

@@ -6,10 +6,6 @@
 #include "sidecar/grpc/client.h"
 #include "tfsidecar/v1/leader.pb-c.h"
 
-enum {
-    TFS_ADDRESS_ROOM = 272 /* For HOST:PORT. */
-};
-
 struct tfs_uplink {
     struct tfs_api *api;
     struct tfs_list listeners;
@@ -31,8 +27,8 @@ struct tfs_uplink {
 
     /* Where to look: beside the config's list, the leader that etcd names, and the one that the
      * last sidecar asked has pointed to. */
-    char announced[TFS_ADDRESS_ROOM];
-    char hinted[TFS_ADDRESS_ROOM];
+    char announced[TFS_ENDPOINT_SIZE];
+    char hinted[TFS_ENDPOINT_SIZE];
     bool trying_hint;
     size_t next_candidate;
     size_t misses;
