@@ -9,7 +9,7 @@ enum {
     /* How long a call may wait when too many do, in case it is the one that completes its group;
      * and the most by which a leader answers ahead of a deadline. */
     GRACE_MS = 1000,
-    /* Time enough for the leader to count a join that nobody waits for. */
+    /* Time enough for the leader to count a call that nobody waits for. */
     ABANDONED_TIMEOUT_MS = 5000,
 };
 
@@ -75,7 +75,7 @@ static void send_to_leader(struct tfs_rendezvous *rendezvous, struct tfs_forward
     }
 }
 
-/* Replaces an earlier abandoned join of the same device. False if it had to be freed instead. */
+/* Replaces an earlier abandoned call with the same key. False if it had to be freed instead. */
 static bool keep_abandoned(struct tfs_rendezvous *rendezvous, struct tfs_forward *forward)
 {
     struct tfs_forwards *forwards = &rendezvous->forwards;
@@ -104,10 +104,19 @@ static bool may_have_been_missed(const struct tfs_rendezvous *rendezvous,
            rendezvous->now < forward->sent + ABANDONED_TIMEOUT_MS;
 }
 
+static bool outlasts_its_caller(const struct tfs_rendezvous *rendezvous,
+                                const struct tfs_forward *forward)
+{
+    if (forward->is_join)
+        return true;
+    return forward->claim.request->type == TFS_BROADCAST && !forward->outdated &&
+           (!rendezvous->connected || may_have_been_missed(rendezvous, forward));
+}
+
 void tfs_forward_abandon(struct tfs_rendezvous *rendezvous, struct tfs_forward *forward,
                          const struct tfs_error *why)
 {
-    if (!forward->is_join) {
+    if (!outlasts_its_caller(rendezvous, forward)) {
         fail(rendezvous, forward, why);
         return;
     }
@@ -117,23 +126,26 @@ void tfs_forward_abandon(struct tfs_rendezvous *rendezvous, struct tfs_forward *
         send_to_leader(rendezvous, forward);
 }
 
-/* Frees `message`. */
+/* Frees `message`. `instance` is the bytes of a claim's instance id, and empty for a join. */
 static struct tfs_forward *new_forward(struct tfs_group_id id, struct tfs_slice device,
-                                       const char *container_name, struct tfs_buffer *message)
+                                       struct tfs_slice instance, const char *container_name,
+                                       struct tfs_buffer *message)
 {
     struct tfs_group_key storage;
     struct tfs_slice key = tfs_group_key(id, device, &storage);
     struct tfs_slice container = tfs_slice_of(container_name);
-    struct tfs_forward *forward =
-        message->failed ? NULL : malloc(sizeof *forward + key.len + container.len + message->len);
+    size_t size = key.len + 1 + instance.len + container.len + message->len;
+    struct tfs_forward *forward = message->failed ? NULL : malloc(sizeof *forward + size);
     if (forward) {
         *forward = (struct tfs_forward){0};
         char *room = forward->bytes;
-        forward->key = tfs_slice_place(&room, key);
+        forward->device = tfs_slice_tail(tfs_slice_place(&room, key), key.len - device.len);
+        *room++ = '\0';
+        tfs_slice_place(&room, instance);
+        forward->key = (struct tfs_slice){forward->bytes, (size_t)(room - forward->bytes)};
         forward->container = tfs_slice_place(&room, container);
         forward->message = tfs_slice_place(&room, tfs_buffer_slice(message));
         forward->id = (struct tfs_group_id){tfs_slice_head(forward->key, id.job.len), id.key};
-        forward->device = tfs_slice_tail(forward->key, key.len - device.len);
     }
     tfs_buffer_free(message);
     return forward;
@@ -161,7 +173,7 @@ enum tfs_code tfs_forward_join(struct tfs_rendezvous *rendezvous, const struct t
     struct tfs_buffer message = {0};
     tfs_join_write(join, &message);
     struct tfs_forward *forward =
-        new_forward(join->id, join->device, join->request->container, &message);
+        new_forward(join->id, join->device, TFS_LITERAL(""), join->request->container, &message);
     if (!forward)
         return tfs_out_of_memory(err);
     forward->is_join = true;
@@ -185,8 +197,9 @@ enum tfs_code tfs_forward_claim(struct tfs_rendezvous *rendezvous, const struct 
 {
     struct tfs_buffer message = {0};
     tfs_message_pack(&claim->request->base, &message);
-    struct tfs_forward *forward =
-        new_forward(claim->id, claim->device, claim->request->container, &message);
+    struct tfs_instance_id instance = tfs_instance_id_of(claim);
+    struct tfs_forward *forward = new_forward(claim->id, claim->device, TFS_KEY_OF(instance),
+                                              claim->request->container, &message);
     if (!forward)
         return tfs_out_of_memory(err);
     forward->claim = (struct tfs_claim){claim->request, claim->id, forward->device};
@@ -197,7 +210,7 @@ enum tfs_code tfs_forward_claim(struct tfs_rendezvous *rendezvous, const struct 
 void tfs_forward_refused(struct tfs_rendezvous *rendezvous, struct tfs_forward *forward,
                          const struct tfs_error *refusal)
 {
-    if (refusal->code != TFS_DEADLINE_EXCEEDED) {
+    if (refusal->code != TFS_DEADLINE_EXCEEDED || (!forward->waiter && !forward->is_join)) {
         fail(rendezvous, forward, refusal);
         return;
     }
@@ -232,7 +245,8 @@ void tfs_forwards_supersede(struct tfs_rendezvous *rendezvous, struct tfs_group_
 {
     TFS_LIST_FOR_EACH (link, &rendezvous->forwards.abandoned) {
         struct tfs_forward *forward = TFS_FORWARD_AT(link);
-        if (tfs_scope_covers(scope, forward->id) && !(completed && forward->reports_poison))
+        bool awaits_completion = forward->is_join && !forward->reports_poison;
+        if (tfs_scope_covers(scope, forward->id) && (!completed || awaits_completion))
             tfs_forward_free(rendezvous, forward);
     }
     if (completed)

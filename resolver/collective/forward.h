@@ -3,7 +3,10 @@
  *
  * A join whose caller gave up is kept as well, because the device stays joined and a new leader
  * must hear of it. If it was cancelled so soon that this leader may have missed it, it is sent
- * again at once. Such an abandoned join goes when its group completes or ends. */
+ * again at once. Such an abandoned join goes when its group completes or ends.
+ *
+ * An abandoned call for a broadcast is kept only until a leader has had it, since no event tells
+ * when a broadcast is over. */
 #pragma once
 
 #include "base/table.h"
@@ -20,7 +23,7 @@ struct tfs_forward {
 
     bool is_join;
     struct tfs_group_id id;
-    struct tfs_slice key; /* The group and the device. */
+    struct tfs_slice key; /* The group, the device, and a claim's instance. */
     struct tfs_slice device;
     struct tfs_slice container;
     /* Their requests last only as long as there is a waiter. */
@@ -60,7 +63,7 @@ enum tfs_code tfs_forward_claim(struct tfs_rendezvous *rendezvous, const struct 
 /* Its waiter must have been answered. Cancels the call to the leader. */
 void tfs_forward_free(struct tfs_rendezvous *rendezvous, struct tfs_forward *forward);
 
-/* Fails the waiter, and keeps the forward if it is a join. */
+/* Fails the waiter, and keeps the forward if a leader may yet need to hear of it. */
 void tfs_forward_abandon(struct tfs_rendezvous *rendezvous, struct tfs_forward *forward,
                          const struct tfs_error *why);
 
@@ -72,8 +75,8 @@ void tfs_forward_refused(struct tfs_rendezvous *rendezvous, struct tfs_forward *
 void tfs_forwards_replay(struct tfs_rendezvous *rendezvous);
 void tfs_forwards_suspend(struct tfs_rendezvous *rendezvous);
 
-/* Drops the abandoned joins of groups that have completed, or that have changed; for the latter,
- * also marks what is under way as outdated. */
+/* Drops the abandoned joins of groups that have completed. For groups that have changed, drops all
+ * that was abandoned, and marks what is under way as outdated. */
 void tfs_forwards_supersede(struct tfs_rendezvous *rendezvous, struct tfs_group_scope scope,
                             bool completed);
 
@@ -87,5 +90,5 @@ void tfs_forwards_return_waiters(struct tfs_rendezvous *rendezvous);
 
 void tfs_forwards_expire(struct tfs_rendezvous *rendezvous);
 
-/* When the oldest abandoned join expires, or TFS_NEVER. */
+/* When the oldest abandoned call expires, or TFS_NEVER. */
 uint64_t tfs_forwards_next_due(const struct tfs_rendezvous *rendezvous);

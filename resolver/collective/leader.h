@@ -3,8 +3,8 @@
 
 #include "resolver/collective/rendezvous.h"
 
-/* Each answers or parks the waiter, or else fails and leaves it to the caller. A join's waiter may
- * be NULL. */
+/* Each answers or parks the waiter, or else fails and leaves it to the caller. The waiter may be
+ * NULL. */
 enum tfs_code tfs_leader_join(struct tfs_rendezvous *rendezvous, const struct tfs_join *join,
                               struct tfs_waiter *waiter, struct tfs_error *err);
 enum tfs_code tfs_leader_claim(struct tfs_rendezvous *rendezvous,

@@ -141,8 +141,9 @@ enum tfs_code tfs_leader_claim(struct tfs_rendezvous *rendezvous,
     if (instance->arrived)
         advance_broadcast(rendezvous, group, instance, &claim);
     if (instance->arrived)
-        return tfs_leader_park(rendezvous, group, instance, waiter, err);
-    tfs_waiters_answer(&rendezvous->waiters, waiter, tfs_instance_answer(instance));
+        return waiter ? tfs_leader_park(rendezvous, group, instance, waiter, err) : TFS_OK;
+    if (waiter)
+        tfs_waiters_answer(&rendezvous->waiters, waiter, tfs_instance_answer(instance));
     drop_surplus(rendezvous, group);
     return TFS_OK;
 }

@@ -185,16 +185,23 @@ enum tfs_code tfs_rendezvous_restore(struct tfs_rendezvous *rendezvous, struct t
 }
 
 /* Nobody is left to hear of a failure. */
-static void enter_abandoned(struct tfs_rendezvous *rendezvous, struct tfs_slice message)
+static void enter_abandoned(struct tfs_rendezvous *rendezvous, const struct tfs_forward *forward)
 {
     struct tfs_arena arena = {0};
     struct tfs_error err;
-    struct tfs_slice attributes;
-    Tfsidecar__V1__CompleteGroupRequest *request;
-    if (tfs_message_unpack(&tfsidecar__v1__complete_group_request__descriptor, message, &arena,
-                           &request, &err) == TFS_OK &&
-        tfs_encoded_field(message, TFS_JOIN_ATTRIBUTES_FIELD, &arena, &attributes))
-        join(rendezvous, request, attributes, NULL, &err);
+    if (forward->is_join) {
+        struct tfs_slice attributes;
+        Tfsidecar__V1__CompleteGroupRequest *request;
+        if (tfs_message_unpack(&tfsidecar__v1__complete_group_request__descriptor, forward->message,
+                               &arena, &request, &err) == TFS_OK &&
+            tfs_encoded_field(forward->message, TFS_JOIN_ATTRIBUTES_FIELD, &arena, &attributes))
+            join(rendezvous, request, attributes, NULL, &err);
+    } else {
+        Tfsidecar__V1__CompleteInstanceRequest *request;
+        if (tfs_message_unpack(&tfsidecar__v1__complete_instance_request__descriptor,
+                               forward->message, &arena, &request, &err) == TFS_OK)
+            tfs_leader_claim(rendezvous, request, NULL, &err);
+    }
     tfs_arena_free(&arena);
 }
 
@@ -205,7 +212,7 @@ void tfs_rendezvous_end_restore(struct tfs_rendezvous *rendezvous)
     TFS_FOR_EACH_GROUP (group, &rendezvous->groups, everything)
         tfs_instances_sort_by_age(&group->instances);
     TFS_LIST_FOR_EACH (link, &rendezvous->forwards.abandoned) {
-        enter_abandoned(rendezvous, TFS_FORWARD_AT(link)->message);
+        enter_abandoned(rendezvous, TFS_FORWARD_AT(link));
         tfs_forward_free(rendezvous, TFS_FORWARD_AT(link));
     }
 }

@@ -121,7 +121,7 @@ void tfs_rendezvous_lift_abort(struct tfs_rendezvous *rendezvous);
 /* Loading what a store holds takes three steps. The first forgets the complete groups, or all if
  * the role changes; waiters that this affects are told to ask again. The second takes one complete
  * group, and frees it if it fails. The third puts each group's instances in the order of their
- * age, and enters the joins that a former follower still held. */
+ * age, and enters the calls that a former follower still held. */
 void tfs_rendezvous_begin_restore(struct tfs_rendezvous *rendezvous, bool follows);
 enum tfs_code tfs_rendezvous_restore(struct tfs_rendezvous *rendezvous, struct tfs_group *group,
                                      struct tfs_error *err);

@@ -96,6 +96,16 @@ def test_members_that_give_up_at_once_are_all_counted(pair):
     assert join(leader, 1, 101, 100, timeout="10s").result()["num_tasks"] == 101
 
 
+def test_broadcast_calls_that_give_up_at_once_are_all_counted(pair):
+    leader, follower = pair()
+    form(follower, 1, 3)
+    for instance in range(30):
+        fields = {"kind": BROADCAST, "instance": instance}
+        claim(follower, 1, 0, **fields).leave()
+        claim(follower, 1, 1, timeout="1ms", is_source=True, **fields).error("DEADLINE_EXCEEDED")
+        assert claim(leader, 1, 2, timeout="10s", **fields).result()["source_rank"] == 1
+
+
 def test_timeout_carries_the_leaders_diagnosis(pair):
     _, follower = pair({"workers": ["feed-a:1", "feed-b:1"]})
 

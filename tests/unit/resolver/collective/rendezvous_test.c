@@ -164,6 +164,58 @@ static void join_that_has_long_been_waiting_is_not_sent_again(void **state)
     assert_int_equal(NODE(LEADER)->waiters.parked, 0);
 }
 
+static void form_pair(void **state)
+{
+    ASK(1, .task = 0, .size = 2);
+    assert_answer(ASK(LEADER, .task = 1, .size = 2), TFS_OK);
+}
+
+static struct call *offer(void **state, int32_t instance, uint64_t timeout_ms)
+{
+    struct ask what = {
+        .instance = instance, .broadcast = true, .source = true, .timeout_ms = timeout_ms};
+    return cluster_ask(*state, 1, what);
+}
+
+static void broadcast_call_that_ends_on_its_way_up_is_still_counted(void **state)
+{
+    form_pair(state);
+    cluster_cancel(offer(state, 1, 0));
+    offer(state, 2, 1);
+    cluster_advance(*state, 1);
+    tfs_follower_hear(NODE(1), &(struct tfs_group_event){{TFS_EVERY_JOB}, .completed = true});
+    cluster_settle(*state);
+    assert_answer(ASK(LEADER, .task = 1, .instance = 1, .broadcast = true), TFS_OK);
+    cluster_advance(*state, 5000);
+    cluster_settle(*state);
+    assert_int_equal(NODE(1)->forwards.abandoned_by_key.count, 0);
+    assert_answer(ASK(LEADER, .task = 1, .instance = 2, .broadcast = true), TFS_OK);
+}
+
+static void broadcast_call_that_ends_with_no_link_goes_up_the_next(void **state)
+{
+    form_pair(state);
+    tfs_follower_disconnect(NODE(1));
+    offer(state, 1, 0);
+    cluster_advance(*state, 60000);
+    tfs_follower_connect(NODE(1));
+    cluster_settle(*state);
+    assert_answer(ASK(LEADER, .task = 1, .instance = 1, .broadcast = true), TFS_OK);
+}
+
+static void follower_that_takes_over_counts_an_abandoned_broadcast_call(void **state)
+{
+    form_pair(state);
+    tfs_follower_disconnect(NODE(1));
+    cluster_cancel(offer(state, 1, 0));
+    struct tfs_group *stored = tfs_groups_oldest(&NODE(LEADER)->groups);
+    tfs_groups_remove(&NODE(LEADER)->groups, stored);
+    tfs_rendezvous_begin_restore(NODE(1), false);
+    assert_int_equal(tfs_rendezvous_restore(NODE(1), stored, &(struct tfs_error){0}), TFS_OK);
+    tfs_rendezvous_end_restore(NODE(1));
+    assert_answer(ASK(1, .task = 1, .instance = 1, .broadcast = true), TFS_OK);
+}
+
 static void follower_that_takes_over_keeps_every_join(void **state)
 {
     cluster_cancel(ASK(1, .task = 0, .size = 2));
@@ -254,6 +306,9 @@ int main(void)
         CLUSTER_TEST(abandoned_join_is_replayed_only_while_its_group_forms),
         CLUSTER_TEST(join_that_ends_on_its_way_up_is_still_counted),
         CLUSTER_TEST(join_that_has_long_been_waiting_is_not_sent_again),
+        CLUSTER_TEST(broadcast_call_that_ends_on_its_way_up_is_still_counted),
+        CLUSTER_TEST(broadcast_call_that_ends_with_no_link_goes_up_the_next),
+        CLUSTER_TEST(follower_that_takes_over_counts_an_abandoned_broadcast_call),
         CLUSTER_TEST(follower_that_takes_over_keeps_every_join),
         CLUSTER_TEST(answer_that_has_not_left_is_withdrawn_by_a_restore),
         CLUSTER_TEST(crowded_follower_still_lets_a_group_complete),
