@@ -210,13 +210,15 @@ enum tfs_code tfs_forward_claim(struct tfs_rendezvous *rendezvous, const struct 
 void tfs_forward_refused(struct tfs_rendezvous *rendezvous, struct tfs_forward *forward,
                          const struct tfs_error *refusal)
 {
-    if (refusal->code != TFS_DEADLINE_EXCEEDED || (!forward->waiter && !forward->is_join)) {
+    bool timed_out = refusal->code == TFS_DEADLINE_EXCEEDED;
+    bool stands = timed_out || strstr(refusal->message, TFS_STILL_COUNTED);
+    if (!stands || (!forward->waiter && !forward->is_join)) {
         fail(rendezvous, forward, refusal);
         return;
     }
     /* At the deadline itself, it may be the link that has given up. */
-    forward->counted = rendezvous->now < forward->deadline;
-    if (forward->waiter && time_left(rendezvous, forward) > GRACE_MS) {
+    forward->counted = !timed_out || rendezvous->now < forward->deadline;
+    if (forward->waiter && (!timed_out || time_left(rendezvous, forward) > GRACE_MS)) {
         tfs_forward_abandon(rendezvous, forward, refusal);
     } else {
         tfs_shared_release(forward->diagnosis.bytes);

@@ -34,7 +34,7 @@ struct tfs_forward {
 
     uint64_t deadline; /* The caller's; once abandoned, when that happened. */
     uint64_t sent;     /* When the latest call to the leader began. */
-    bool counted;      /* The leader has answered that call with a timeout of its own. */
+    bool counted;      /* The leader has counted that call, and then ended its wait. */
     bool crowded;      /* It came while too many were parked. */
     bool reports_poison;
     bool outdated;               /* The group changed while it was under way, so do not cache. */
@@ -67,7 +67,8 @@ void tfs_forward_free(struct tfs_rendezvous *rendezvous, struct tfs_forward *for
 void tfs_forward_abandon(struct tfs_rendezvous *rendezvous, struct tfs_forward *forward,
                          const struct tfs_error *why);
 
-/* Passes on the leader's refusal. After a timeout the device is still joined. */
+/* Passes on the leader's refusal. After a timeout, or with no room to wait, the device is still
+ * joined. */
 void tfs_forward_refused(struct tfs_rendezvous *rendezvous, struct tfs_forward *forward,
                          const struct tfs_error *refusal);
 

@@ -114,7 +114,8 @@ void tfs_waiters_fail_all(struct tfs_waiters *waiters, struct tfs_list *list,
 enum tfs_code tfs_too_many_waiters(uint64_t limit, struct tfs_error *err)
 {
     return tfs_fail(err, TFS_RESOURCE_EXHAUSTED,
-                    "this member has been counted, but cannot wait, since %" PRIu64
+                    TFS_STILL_COUNTED
+                    ", but cannot wait, since %" PRIu64
                     " calls already do; call again for the answer, or raise limits.waiters",
                     limit);
 }

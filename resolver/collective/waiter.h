@@ -66,6 +66,10 @@ void tfs_waiters_fail(struct tfs_waiters *waiters, struct tfs_waiter *waiter,
 void tfs_waiters_fail_all(struct tfs_waiters *waiters, struct tfs_list *list,
                           const struct tfs_error *err);
 
+/* In each refusal that leaves its caller joined. Their codes have other causes too, so a follower
+ * knows them by these words, which must therefore stay the same in every release. */
+#define TFS_STILL_COUNTED "this member has been counted"
+
 /* The refusal of one more when `limit` are parked. */
 enum tfs_code tfs_too_many_waiters(uint64_t limit, struct tfs_error *err);
 

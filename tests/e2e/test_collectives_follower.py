@@ -88,6 +88,18 @@ def test_new_leader_hears_of_every_join_even_a_cancelled_one(pair):
     assert join(leader, 1, 3, 2).result() == waiter.result()
 
 
+def test_new_leader_hears_of_a_join_that_had_no_room_to_wait(pair):
+    leader, follower = pair(limits={"waiters": 1})
+    waiter = join(leader, 2, 2, 0)
+    wait_for_waiters(leader, 1)
+    assert "limits.waiters" in join(follower, 1, 2, 0).error("RESOURCE_EXHAUSTED")
+    waiter.leave()
+    leader.stop()
+    leader.start()
+    wait_for(lambda: leader.get("/v1/groups/1").status == 200, "the join to be repeated")
+    assert join(leader, 1, 2, 1).result()["num_tasks"] == 2
+
+
 def test_members_that_give_up_at_once_are_all_counted(pair):
     leader, follower = pair()
     for task in range(50):

@@ -37,7 +37,7 @@ static void explain_interruption(enum tfs_code code, struct tfs_error *why)
         cause = "its connection was needed for another caller (raise limits.connections and the "
                 "limit on open files)";
     tfs_error_set(why, code,
-                  "the wait has ended because %s; this member has been counted, so call again for "
+                  "the wait has ended because %s; " TFS_STILL_COUNTED ", so call again for "
                   "the answer",
                   cause);
 }

@@ -249,6 +249,20 @@ static void crowded_follower_still_lets_a_group_complete(void **state)
     assert_answer(first, TFS_OK);
 }
 
+static void refused_join_is_replayed_only_if_it_was_counted(void **state)
+{
+    NODE(LEADER)->settings.waiters = 0;
+    NODE(LEADER)->settings.groups = 1;
+    assert_answer(ASK(1, .key = 1, .task = 0, .size = 3), TFS_RESOURCE_EXHAUSTED);
+    cluster_cancel(cluster_ask(*state, 1, (struct ask){.key = 1, .task = 1, .size = 3}));
+    assert_answer(ASK(1, .key = 2, .task = 0, .size = 2), TFS_RESOURCE_EXHAUSTED);
+    cluster_restart_leader(*state);
+    tfs_follower_connect(NODE(1));
+    cluster_settle(*state);
+    assert_answer(ASK(LEADER, .key = 1, .task = 2, .size = 3), TFS_OK);
+    assert_int_equal(ASK(LEADER, .key = 2, .task = 1, .size = 2)->stage, ASKED);
+}
+
 /* Each call, or its repeat once memory is back, must end as it would have with enough. */
 static void run_a_job(struct cluster *cluster, size_t node, uint64_t incarnation)
 {
@@ -312,6 +326,7 @@ int main(void)
         CLUSTER_TEST(follower_that_takes_over_keeps_every_join),
         CLUSTER_TEST(answer_that_has_not_left_is_withdrawn_by_a_restore),
         CLUSTER_TEST(crowded_follower_still_lets_a_group_complete),
+        CLUSTER_TEST(refused_join_is_replayed_only_if_it_was_counted),
         cmocka_unit_test(each_allocation_of_a_join_may_fail),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
