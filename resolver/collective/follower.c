@@ -19,7 +19,7 @@ size_t tfs_follower_forget(struct tfs_rendezvous *rendezvous, struct tfs_group_s
 {
     size_t before = rendezvous->groups.by_key.count;
     TFS_FOR_EACH_GROUP (group, &rendezvous->groups, scope) {
-        if (!holdings || tfs_group_member(group, holdings->device))
+        if (!holdings || tfs_holdings_find_member(holdings, group))
             tfs_follower_evict(rendezvous, group);
     }
     return before - rendezvous->groups.by_key.count;

@@ -27,6 +27,6 @@ enum tfs_code tfs_follower_claim(struct tfs_rendezvous *rendezvous,
 
 void tfs_follower_evict(struct tfs_rendezvous *rendezvous, struct tfs_group *group);
 
-/* Evicts and counts the groups in the scope that have the holdings' device, or all with NULL. */
+/* Evicts and counts the groups in the scope that have one of these devices, or all with NULL. */
 size_t tfs_follower_forget(struct tfs_rendezvous *rendezvous, struct tfs_group_scope scope,
                            const struct tfs_holdings *holdings);

@@ -259,17 +259,37 @@ void tfs_forwards_supersede(struct tfs_rendezvous *rendezvous, struct tfs_group_
     }
 }
 
+static bool ends_with(const struct tfs_forward *forward, struct tfs_group_scope scope)
+{
+    return !forward->reports_poison && tfs_scope_covers(scope, forward->id);
+}
+
 void tfs_forwards_fail(struct tfs_rendezvous *rendezvous, struct tfs_group_scope scope,
-                       const struct tfs_holdings *holdings, const struct tfs_error *why)
+                       const struct tfs_error *why)
+{
+    struct tfs_list *lists[] = {&rendezvous->forwards.awaited, &rendezvous->forwards.abandoned};
+    for (size_t i = 0; i < TFS_COUNT(lists); i++) {
+        TFS_LIST_FOR_EACH (link, lists[i]) {
+            if (ends_with(TFS_FORWARD_AT(link), scope))
+                fail(rendezvous, TFS_FORWARD_AT(link), why);
+        }
+    }
+}
+
+void tfs_forwards_clear(struct tfs_rendezvous *rendezvous, struct tfs_group_scope scope,
+                        const struct tfs_holdings *holdings)
 {
     struct tfs_list *lists[] = {&rendezvous->forwards.awaited, &rendezvous->forwards.abandoned};
     for (size_t i = 0; i < TFS_COUNT(lists); i++) {
         TFS_LIST_FOR_EACH (link, lists[i]) {
             struct tfs_forward *forward = TFS_FORWARD_AT(link);
-            if (!forward->reports_poison && tfs_scope_covers(scope, forward->id) &&
-                (!holdings || (tfs_slice_equal(holdings->device, forward->device) &&
-                               tfs_holdings_include(holdings, forward->container))))
-                fail(rendezvous, forward, why);
+            if (!ends_with(forward, scope) ||
+                !tfs_holdings_have_device(holdings, forward->device) ||
+                !tfs_holdings_have_container(holdings, forward->container))
+                continue;
+            struct tfs_error why;
+            tfs_holdings_explain(holdings, forward->device, &why);
+            fail(rendezvous, forward, &why);
         }
     }
 }

@@ -10,8 +10,7 @@
 #pragma once
 
 #include "base/table.h"
-#include "resolver/collective/request.h"
-#include "resolver/collective/waiter.h"
+#include "resolver/collective/holdings.h"
 
 struct tfs_rendezvous;
 
@@ -81,10 +80,12 @@ void tfs_forwards_suspend(struct tfs_rendezvous *rendezvous);
 void tfs_forwards_supersede(struct tfs_rendezvous *rendezvous, struct tfs_group_scope scope,
                             bool completed);
 
-/* Ends those in the scope, and among the holdings unless that is NULL. A report of poison goes
- * on, lest the cache and the leader differ for good. */
+/* Each ends those in the scope, or among the holdings. A report of poison goes on, lest the cache
+ * and the leader differ for good. */
 void tfs_forwards_fail(struct tfs_rendezvous *rendezvous, struct tfs_group_scope scope,
-                       const struct tfs_holdings *holdings, const struct tfs_error *why);
+                       const struct tfs_error *why);
+void tfs_forwards_clear(struct tfs_rendezvous *rendezvous, struct tfs_group_scope scope,
+                        const struct tfs_holdings *holdings);
 
 /* Ends all that have a waiter, which is told to ask again. */
 void tfs_forwards_return_waiters(struct tfs_rendezvous *rendezvous);

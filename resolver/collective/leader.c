@@ -229,17 +229,19 @@ size_t tfs_leader_reset(struct tfs_rendezvous *rendezvous, struct tfs_group_scop
 }
 
 size_t tfs_leader_clear(struct tfs_rendezvous *rendezvous, struct tfs_group_scope scope,
-                        const struct tfs_holdings *holdings, const struct tfs_error *why)
+                        const struct tfs_holdings *holdings)
 {
     size_t before = rendezvous->groups.by_key.count;
     TFS_FOR_EACH_GROUP (group, &rendezvous->groups, scope) {
-        const struct tfs_member *member = tfs_group_member(group, holdings->device);
+        const struct tfs_member *member = tfs_holdings_find_member(holdings, group);
         if (!member)
             continue;
-        if (tfs_holdings_include(holdings, member->container)) {
+        struct tfs_error why;
+        tfs_holdings_explain(holdings, member->name, &why);
+        if (tfs_holdings_have_container(holdings, member->container)) {
             publish(rendezvous, group, false);
-            reset_group(rendezvous, group, why);
-        } else if (tfs_leader_clear_instances(rendezvous, group, holdings, why) > 0) {
+            reset_group(rendezvous, group, &why);
+        } else if (tfs_leader_clear_instances(rendezvous, group, holdings, &why) > 0) {
             publish(rendezvous, group, false);
         }
     }

@@ -19,7 +19,7 @@ void tfs_leader_expire_group(struct tfs_rendezvous *rendezvous, struct tfs_group
 size_t tfs_leader_reset(struct tfs_rendezvous *rendezvous, struct tfs_group_scope scope,
                         const struct tfs_error *why);
 size_t tfs_leader_clear(struct tfs_rendezvous *rendezvous, struct tfs_group_scope scope,
-                        const struct tfs_holdings *holdings, const struct tfs_error *why);
+                        const struct tfs_holdings *holdings);
 void tfs_leader_abort(struct tfs_rendezvous *rendezvous, const struct tfs_error *status);
 
 /* Gives all the group's waiters this answer and removes the group, which the caller then owns. */

@@ -156,7 +156,7 @@ size_t tfs_leader_clear_instances(struct tfs_rendezvous *rendezvous, struct tfs_
     for (size_t i = 0; i < (holdings ? 2 : 1); i++) {
         TFS_LIST_FOR_EACH (link, lists[i]) {
             struct tfs_instance *instance = TFS_INSTANCE_AT(link);
-            if (holdings && !tfs_holdings_include(holdings, instance->container))
+            if (holdings && !tfs_holdings_have_container(holdings, instance->container))
                 continue;
             tfs_waiters_fail_all(&rendezvous->waiters, &instance->waiters, why);
             forget(rendezvous, group, instance);

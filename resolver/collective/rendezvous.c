@@ -118,16 +118,16 @@ size_t tfs_rendezvous_reset(struct tfs_rendezvous *rendezvous, struct tfs_group_
 {
     if (!rendezvous->follows)
         return tfs_leader_reset(rendezvous, scope, why);
-    tfs_forwards_fail(rendezvous, scope, NULL, why);
+    tfs_forwards_fail(rendezvous, scope, why);
     return tfs_follower_forget(rendezvous, scope, NULL);
 }
 
 size_t tfs_rendezvous_clear(struct tfs_rendezvous *rendezvous, struct tfs_group_scope scope,
-                            const struct tfs_holdings *holdings, const struct tfs_error *why)
+                            const struct tfs_holdings *holdings)
 {
     if (!rendezvous->follows)
-        return tfs_leader_clear(rendezvous, scope, holdings, why);
-    tfs_forwards_fail(rendezvous, scope, holdings, why);
+        return tfs_leader_clear(rendezvous, scope, holdings);
+    tfs_forwards_clear(rendezvous, scope, holdings);
     return tfs_follower_forget(rendezvous, scope, holdings);
 }
 
@@ -137,7 +137,7 @@ void tfs_rendezvous_abort(struct tfs_rendezvous *rendezvous, const struct tfs_er
         return;
     rendezvous->abort = *status;
     if (rendezvous->follows)
-        tfs_forwards_fail(rendezvous, everything, NULL, status);
+        tfs_forwards_fail(rendezvous, everything, status);
     else
         tfs_leader_abort(rendezvous, status);
 }

@@ -106,12 +106,12 @@ void tfs_rendezvous_cancel(struct tfs_rendezvous *rendezvous, struct tfs_waiter 
 void tfs_rendezvous_expire(struct tfs_rendezvous *rendezvous);
 uint64_t tfs_rendezvous_next_due(const struct tfs_rendezvous *rendezvous);
 
-/* Each forgets groups, fails their waiters with `why`, and returns how many groups there were.
+/* Each forgets groups, fails their waiters, and returns how many groups there were.
  * Clearing also forgets the instances in those containers. A follower changes only itself. */
 size_t tfs_rendezvous_reset(struct tfs_rendezvous *rendezvous, struct tfs_group_scope scope,
                             const struct tfs_error *why);
 size_t tfs_rendezvous_clear(struct tfs_rendezvous *rendezvous, struct tfs_group_scope scope,
-                            const struct tfs_holdings *holdings, const struct tfs_error *why);
+                            const struct tfs_holdings *holdings);
 
 /* Fails every waiter, and every call until the abort is lifted. Complete groups are kept; what was
  * under way is forgotten. Does nothing while an earlier abort is in force. */

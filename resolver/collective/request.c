@@ -16,15 +16,6 @@ bool tfs_scope_covers(struct tfs_group_scope scope, struct tfs_group_id id)
            tfs_slice_equal(scope.id.job, id.job);
 }
 
-bool tfs_holdings_include(const struct tfs_holdings *holdings, struct tfs_slice container)
-{
-    for (size_t i = 0; i < holdings->count; i++) {
-        if (tfs_slice_is(container, holdings->containers[i]))
-            return true;
-    }
-    return holdings->count == 0;
-}
-
 /* Stores hold these keys, so the layout is fixed: the job, NUL, the key in big-endian, the name. */
 struct tfs_slice tfs_group_key(struct tfs_group_id id, struct tfs_slice name,
                                struct tfs_group_key *out)

@@ -43,15 +43,6 @@ struct tfs_group_scope {
 
 bool tfs_scope_covers(struct tfs_group_scope scope, struct tfs_group_id id);
 
-/* A device and some of its containers, or all of them if `count` is 0. */
-struct tfs_holdings {
-    struct tfs_slice device;
-    char *const *containers;
-    size_t count;
-};
-
-bool tfs_holdings_include(const struct tfs_holdings *holdings, struct tfs_slice container);
-
 /* A group's id as a key for tables and stores, with an optional name within the group behind it. */
 struct tfs_group_key {
     char bytes[TFS_MAX_LABEL_BYTES + 5 + TFS_MAX_DEVICE_NAME_BYTES];

@@ -1,16 +1,14 @@
 /* Collective groups and instances, as operations and as other modules see them. */
 #pragma once
 
+#include "resolver/collective/holdings.h"
 #include "sidecar/api/api.h"
 
 extern const struct tfs_module tfs_collective_module;
 
-/* Forgets the groups and instances that `device` (a full name in the usual spelling) holds in these
- * containers, and fails their waiters with `why`. No containers means all, and "" is the default
- * one. A follower also tells its leader. */
-void tfs_collectives_clear_device(struct tfs_api *api, struct tfs_slice device,
-                                  char *const *containers, size_t count,
-                                  const struct tfs_error *why);
+/* Forgets the groups and instances that these devices hold in these containers, of which "" is the
+ * default one, and fails their waiters. Reorders the devices. A follower also tells its leader. */
+void tfs_collectives_clear_devices(struct tfs_api *api, struct tfs_holdings holdings);
 
 /* Copies the names of a group's members into `arena`, in the order of their ranks. TFS_NOT_FOUND if
  * this sidecar does not know the group; TFS_FAILED_PRECONDITION if it is not complete. */

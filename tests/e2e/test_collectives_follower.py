@@ -155,6 +155,30 @@ def test_removing_a_device_at_a_follower_ends_its_groups_at_the_leader(pair):
     assert leader.get("/v1/groups/1").code == "NOT_FOUND"
 
 
+def test_many_devices_are_cleared_at_once_and_no_others(pair):
+    leader, follower = pair()
+    names = [device(task) for task in range(1, 2500)]
+    follower.post("/v1/devices", {"devices": [{"name": name} for name in names]}).ok()
+    # By name, these come first, in the middle and last; task 0 is not registered.
+    for task in (0, 1, 2000, 999):
+        join(leader, task, 1, task).result()
+    calls = [join(leader, 5, 2, 1, container="kept"), join(leader, 5, 2, 2)]
+    calls += [join(leader, 6, 2, task, container="kept") for task in (1, 2)]
+    for call in calls:
+        call.result()
+
+    def keys():
+        return {group["group_key"] for group in leader.get("/v1/groups").json["groups"]}
+
+    follower.post("/v1/devices/clear", {}).ok()
+    wait_for(lambda: keys() == {0, 6}, "the default containers to be cleared")
+    follower.delete("/v1/devices?all=true").ok()
+    wait_for(lambda: keys() == {0}, "the devices to be removed")
+    assert (
+        leader.delete(f"/v1/groups?devices={device(7)}&devices={device(0)}").json["num_groups"] == 1
+    )
+
+
 class ScriptedLeader(grpc.GenericRpcHandler):
     """Has only TensorFlow's methods, and answers each call with the next of `replies`."""
 

@@ -26,7 +26,7 @@ static void reset(struct tfs_call *call, struct tfs_group_scope scope,
     }
     tfs_error_set(&why, TFS_ABORTED, "the group was reset at %s; every member must join it again",
                   TFS_TIME_TEXT(rendezvous->now));
-    size_t count = holdings ? tfs_rendezvous_clear(rendezvous, scope, holdings, &why)
+    size_t count = holdings ? tfs_rendezvous_clear(rendezvous, scope, holdings)
                             : tfs_rendezvous_reset(rendezvous, scope, &why);
     tfs_collectives_leave(api);
     if (scope.reach == TFS_ONE_GROUP)
@@ -45,33 +45,46 @@ void tfs_handle_reset_group(struct tfs_call *call)
     reset(call, (struct tfs_group_scope){TFS_ONE_GROUP, id}, NULL);
 }
 
+static enum tfs_code read_holdings(struct tfs_call *call, struct tfs_holdings *out,
+                                   struct tfs_error *err)
+{
+    const Tfsidecar__V1__ResetGroupsRequest *request = call->request;
+    size_t count = request->n_devices + (*request->device != '\0');
+    if (request->n_containers > 0 && count == 0)
+        return tfs_fail(err, TFS_INVALID_ARGUMENT,
+                        "containers belong to a device; name it in `device`");
+    *out = (struct tfs_holdings){
+        TFS_NEW(&call->arena, struct tfs_slice, count), count, request->containers,
+        request->n_containers,
+        "was removed, or what it held was cleared; every member must join again"};
+    if (!out->devices)
+        return tfs_out_of_memory(err);
+    for (size_t i = 0; i < count; i++) {
+        const char *name = i < request->n_devices ? request->devices[i] : request->device;
+        struct tfs_buffer usual = {.arena = &call->arena};
+        TFS_TRY(tfs_member_name_check(tfs_slice_of(name), &usual, &out->devices[i], err));
+    }
+    tfs_holdings_prepare(out);
+    return TFS_OK;
+}
+
 void tfs_handle_reset_groups(struct tfs_call *call)
 {
     const Tfsidecar__V1__ResetGroupsRequest *request = call->request;
-    struct tfs_group_scope scope = tfs_scope_of_job(request->job);
-    struct tfs_holdings holdings = {.containers = request->containers,
-                                    .count = request->n_containers};
-    struct tfs_buffer name = {.arena = &call->arena};
+    struct tfs_holdings holdings;
     struct tfs_error err;
     if (tfs_label_check("job", request->job, &err) != TFS_OK ||
-        (*request->device && tfs_member_name_check(tfs_slice_of(request->device), &name,
-                                                   &holdings.device, &err) != TFS_OK))
+        read_holdings(call, &holdings, &err) != TFS_OK)
         tfs_call_fail(call, &err);
-    else if (holdings.count > 0 && !*request->device)
-        tfs_call_refuse(call, TFS_INVALID_ARGUMENT,
-                        "containers belong to a device; name it in `device`");
     else
-        reset(call, scope, *request->device ? &holdings : NULL);
+        reset(call, tfs_scope_of_job(request->job),
+              *request->device || request->n_devices ? &holdings : NULL);
 }
 
-void tfs_collectives_clear_device(struct tfs_api *api, struct tfs_slice device,
-                                  char *const *containers, size_t count,
-                                  const struct tfs_error *why)
+void tfs_collectives_clear_devices(struct tfs_api *api, struct tfs_holdings holdings)
 {
-    if (device.len > TFS_MAX_DEVICE_NAME_BYTES)
-        return; /* No group admits it. */
-    struct tfs_holdings holdings = {device, containers, count};
-    tfs_rendezvous_clear(tfs_collectives_enter(api), tfs_scope_of_job(""), &holdings, why);
+    tfs_holdings_prepare(&holdings);
+    tfs_rendezvous_clear(tfs_collectives_enter(api), tfs_scope_of_job(""), &holdings);
     tfs_collectives_leave(api);
     if (tfs_follows_a_sidecar(api))
         tfs_collectives_tell_leader(api, &holdings);

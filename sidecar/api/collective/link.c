@@ -1,9 +1,9 @@
 #include "sidecar/api/collective/link.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 
 #include "proto/message.h"
+#include "proto/writer.h"
 #include "resolver/collective/follower.h"
 #include "sidecar/system/log.h"
 #include "tfsidecar/stored/groups.pb-c.h"
@@ -11,7 +11,9 @@
 #define TOPIC "groups"
 
 enum {
-    TELL_TIMEOUT_MS = 10000
+    TELL_TIMEOUT_MS = 10000,
+    DEVICES_PER_NOTIFICATION = 1024, /* About half a megabyte at most. */
+    RESET_REQUEST_DEVICES = 4,
 };
 
 _Static_assert((int)TFSIDECAR__STORED__GROUP_EVENT__REACH__ONE_JOB == TFS_ONE_JOB &&
@@ -155,7 +157,7 @@ static void on_told(struct tfs_leader_request *request, struct tfs_slice reply,
     free(notification);
 }
 
-void tfs_collectives_tell_leader(struct tfs_api *api, const struct tfs_holdings *holdings)
+static void tell_of_some(struct tfs_api *api, const struct tfs_holdings *holdings, size_t first)
 {
     struct tfs_error err;
     (void)tfs_out_of_memory(&err);
@@ -164,17 +166,22 @@ void tfs_collectives_tell_leader(struct tfs_api *api, const struct tfs_holdings 
         warn_not_told(&err);
         return;
     }
-    char device[TFS_MAX_DEVICE_NAME_BYTES + 1];
-    snprintf(device, sizeof device, "%.*s", (int)holdings->device.len, holdings->device.ptr);
     Tfsidecar__V1__ResetGroupsRequest request = TFSIDECAR__V1__RESET_GROUPS_REQUEST__INIT;
-    request.device = device;
     request.containers = (char **)holdings->containers;
-    request.n_containers = holdings->count;
+    request.n_containers = holdings->container_count;
     tfs_message_pack(&request.base, &notification->message);
+    for (size_t i = first; i < holdings->device_count && i < first + DEVICES_PER_NOTIFICATION; i++)
+        tfs_write_bytes(&notification->message, RESET_REQUEST_DEVICES, holdings->devices[i]);
     notification->request = (struct tfs_leader_request){TFS_RPC("ResetGroups"),
                                                         tfs_buffer_slice(&notification->message),
                                                         TELL_TIMEOUT_MS, .done = on_told};
     if (notification->message.failed ||
         tfs_leader_send(api, &notification->request, &err) != TFS_OK)
         on_told(&notification->request, TFS_LITERAL(""), &err);
+}
+
+void tfs_collectives_tell_leader(struct tfs_api *api, const struct tfs_holdings *holdings)
+{
+    for (size_t first = 0; first < holdings->device_count; first += DEVICES_PER_NOTIFICATION)
+        tell_of_some(api, holdings, first);
 }

@@ -13,5 +13,5 @@ void *tfs_collectives_send(struct tfs_rendezvous *rendezvous, struct tfs_forward
                            uint64_t timeout_ms);
 void tfs_collectives_cancel(struct tfs_rendezvous *rendezvous, void *handle);
 
-/* Asks the leader to clear what a device holds, and logs a failure. */
+/* Asks the leader to clear what the devices hold, and logs a failure. */
 void tfs_collectives_tell_leader(struct tfs_api *api, const struct tfs_holdings *holdings);

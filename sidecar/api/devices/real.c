@@ -85,9 +85,15 @@ static enum tfs_code take_devices(struct tfs_call *call, struct tfs_list *remove
 
 void tfs_remove_devices(struct tfs_call *call)
 {
+    const struct tfs_registry *registry = &call->api->devices->registry;
+    const Tfsidecar__V1__RemoveDevicesRequest *request = call->request;
+    size_t most = request->all ? registry->count : request->n_name + request->n_names;
+    struct tfs_holdings holdings = {TFS_NEW(&call->arena, struct tfs_slice, most),
+                                    .fate = "was removed from the registry"};
     struct tfs_list removed;
     struct tfs_error err;
-    if (take_devices(call, &removed, &err) != TFS_OK) {
+    if ((holdings.devices ? take_devices(call, &removed, &err) : tfs_out_of_memory(&err)) !=
+        TFS_OK) {
         tfs_call_fail(call, &err);
         return;
     }
@@ -96,55 +102,54 @@ void tfs_remove_devices(struct tfs_call *call)
         const struct tfs_device *device = tfs_device_of(link);
         tfs_devices_erase(call->api, device);
         tfs_write_bytes(&list, LIST_DEVICES, device->attributes);
-        tfs_error_set(&err, TFS_ABORTED, "device %s was removed from the registry",
-                      TFS_QUOTE(device->name));
-        tfs_collectives_clear_device(call->api, device->aliases[TFS_ALIAS_FULL], NULL, 0, &err);
+        holdings.devices[holdings.device_count++] = device->aliases[TFS_ALIAS_FULL];
     }
+    tfs_collectives_clear_devices(call->api, holdings);
     tfs_devices_free(&removed);
-    reply_with_list(call, &list, call->api->devices->registry.count);
+    reply_with_list(call, &list, registry->count);
 }
 
-/* Appends a line with the full name. A group's members need not be registered, so neither is this
- * device, if it is named in full. */
-static enum tfs_code write_full_name(const struct tfs_registry *registry, struct tfs_slice text,
-                                     struct tfs_buffer *lines, struct tfs_error *err)
+/* A group's members need not be registered, so neither need this device, if it is named in full. */
+static enum tfs_code find_full_name(const struct tfs_registry *registry, struct tfs_slice text,
+                                    struct tfs_arena *arena, struct tfs_slice *out,
+                                    struct tfs_error *err)
 {
     struct tfs_device_name name;
     if (tfs_device_name_parse(text, &name) && tfs_device_name_is_complete(&name)) {
-        tfs_device_name_write(&name, lines);
-    } else {
-        const struct tfs_device *device;
-        TFS_TRY(tfs_registry_lookup(registry, text, &device, err));
-        tfs_buffer_append(lines, device->aliases[TFS_ALIAS_FULL]);
+        struct tfs_buffer usual = {.arena = arena};
+        tfs_device_name_write(&name, &usual);
+        *out = tfs_buffer_slice(&usual);
+        return usual.failed ? tfs_out_of_memory(err) : TFS_OK;
     }
-    tfs_buffer_append(lines, TFS_LITERAL("\n"));
+    const struct tfs_device *device;
+    TFS_TRY(tfs_registry_lookup(registry, text, &device, err));
+    *out = device->aliases[TFS_ALIAS_FULL];
     return TFS_OK;
 }
 
 static enum tfs_code clear_devices(struct tfs_call *call, struct tfs_error *err)
 {
+    static char *const default_container[] = {""};
     const Tfsidecar__V1__ClearDevicesRequest *request = call->request;
     const struct tfs_registry *registry = &call->api->devices->registry;
-    struct tfs_buffer lines = {.arena = &call->arena};
+    struct tfs_holdings holdings = {
+        .devices = TFS_NEW(&call->arena, struct tfs_slice,
+                           request->n_names ? request->n_names : registry->count),
+        .containers = request->n_containers ? request->containers : default_container,
+        .container_count = request->n_containers ? request->n_containers : 1,
+        .fate = "has a container that was cleared",
+    };
+    if (!holdings.devices)
+        return tfs_out_of_memory(err);
     for (size_t i = 0; i < request->n_names; i++)
-        TFS_TRY(write_full_name(registry, tfs_slice_of(request->names[i]), &lines, err));
+        TFS_TRY(find_full_name(registry, tfs_slice_of(request->names[i]), &call->arena,
+                               &holdings.devices[holdings.device_count++], err));
     if (request->n_names == 0) {
         TFS_LIST_FOR_EACH (link, &registry->devices)
-            TFS_TRY(write_full_name(registry, tfs_device_of(link)->name, &lines, err));
+            holdings.devices[holdings.device_count++] =
+                tfs_device_of(link)->aliases[TFS_ALIAS_FULL];
     }
-    if (lines.failed)
-        return tfs_out_of_memory(err);
-
-    static char *const default_container[] = {""};
-    size_t count = request->n_containers;
-    for (struct tfs_slice rest = tfs_buffer_slice(&lines); rest.len > 0;) {
-        struct tfs_slice name = tfs_slice_cut(&rest, '\n');
-        struct tfs_error why;
-        tfs_error_set(&why, TFS_ABORTED, "a container of device %s was cleared", TFS_QUOTE(name));
-        tfs_collectives_clear_device(call->api, name,
-                                     count ? request->containers : default_container,
-                                     count ? count : 1, &why);
-    }
+    tfs_collectives_clear_devices(call->api, holdings);
     return TFS_OK;
 }
 
