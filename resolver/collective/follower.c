@@ -160,10 +160,10 @@ enum tfs_code tfs_follower_claim(struct tfs_rendezvous *rendezvous,
                                  struct tfs_waiter *waiter, struct tfs_error *err)
 {
     struct tfs_group *group = tfs_groups_find(&rendezvous->groups, tfs_group_id_of(request));
-    struct tfs_claim claim;
+    struct tfs_instance_claim claim;
     if (group)
         TFS_TRY(tfs_group_check_complete(group, err));
-    TFS_TRY(tfs_claim_check(request, &rendezvous->scratch, &claim, err));
+    TFS_TRY(tfs_instance_claim_check(request, &rendezvous->scratch, &claim, err));
     if (group)
         TFS_TRY(tfs_group_identify(group, &claim, err));
     struct tfs_instance *instance = group ? tfs_instances_use(&group->instances, &claim) : NULL;
@@ -175,7 +175,7 @@ enum tfs_code tfs_follower_claim(struct tfs_rendezvous *rendezvous,
 }
 
 static enum tfs_code cache_instance(struct tfs_rendezvous *rendezvous, struct tfs_group *group,
-                                    const struct tfs_claim *claim, int32_t source_rank,
+                                    const struct tfs_instance_claim *claim, int32_t source_rank,
                                     struct tfs_error *err)
 {
     struct tfs_instance *instance = tfs_instances_use(&group->instances, claim);
@@ -204,7 +204,7 @@ static enum tfs_code accept_instance(struct tfs_rendezvous *rendezvous,
         return tfs_fail(err, TFS_INTERNAL, "the leader's answer for an instance of %s is damaged",
                         TFS_GROUP_LABEL(forward->id));
     int32_t source_rank = (int32_t)tfs_wire_find_varint(reply, INSTANCE_REPLY_SOURCE_RANK);
-    struct tfs_claim claim = forward->claim;
+    struct tfs_instance_claim claim = forward->claim;
     struct tfs_group *group = tfs_groups_find(&rendezvous->groups, forward->id);
     if (group && !forward->outdated && (claim.member = tfs_group_member(group, claim.device)))
         TFS_TRY(cache_instance(rendezvous, group, &claim, source_rank, err));

@@ -192,8 +192,9 @@ enum tfs_code tfs_forward_join(struct tfs_rendezvous *rendezvous, const struct t
     return TFS_OK;
 }
 
-enum tfs_code tfs_forward_claim(struct tfs_rendezvous *rendezvous, const struct tfs_claim *claim,
-                                struct tfs_waiter *waiter, struct tfs_error *err)
+enum tfs_code tfs_forward_claim(struct tfs_rendezvous *rendezvous,
+                                const struct tfs_instance_claim *claim, struct tfs_waiter *waiter,
+                                struct tfs_error *err)
 {
     struct tfs_buffer message = {0};
     tfs_message_pack(&claim->request->base, &message);
@@ -202,7 +203,7 @@ enum tfs_code tfs_forward_claim(struct tfs_rendezvous *rendezvous, const struct 
                                               claim->request->container, &message);
     if (!forward)
         return tfs_out_of_memory(err);
-    forward->claim = (struct tfs_claim){claim->request, claim->id, forward->device};
+    forward->claim = (struct tfs_instance_claim){claim->request, claim->id, forward->device};
     await(rendezvous, forward, waiter);
     return TFS_OK;
 }

@@ -28,7 +28,7 @@ struct tfs_forward {
     /* Their requests last only as long as there is a waiter. */
     union {
         struct tfs_join join;
-        struct tfs_claim claim;
+        struct tfs_instance_claim claim;
     };
 
     uint64_t deadline; /* The caller's; once abandoned, when that happened. */
@@ -56,8 +56,9 @@ void tfs_forwards_free(struct tfs_rendezvous *rendezvous);
  * waiter only tells the leader of the poison that it is. They fail only when out of memory. */
 enum tfs_code tfs_forward_join(struct tfs_rendezvous *rendezvous, const struct tfs_join *join,
                                struct tfs_waiter *waiter, struct tfs_error *err);
-enum tfs_code tfs_forward_claim(struct tfs_rendezvous *rendezvous, const struct tfs_claim *claim,
-                                struct tfs_waiter *waiter, struct tfs_error *err);
+enum tfs_code tfs_forward_claim(struct tfs_rendezvous *rendezvous,
+                                const struct tfs_instance_claim *claim, struct tfs_waiter *waiter,
+                                struct tfs_error *err);
 
 /* Its waiter must have been answered. Cancels the call to the leader. */
 void tfs_forward_free(struct tfs_rendezvous *rendezvous, struct tfs_forward *forward);

@@ -89,7 +89,7 @@ enum tfs_code tfs_group_check_complete(const struct tfs_group *group, struct tfs
     return TFS_OK;
 }
 
-enum tfs_code tfs_group_identify(const struct tfs_group *group, struct tfs_claim *claim,
+enum tfs_code tfs_group_identify(const struct tfs_group *group, struct tfs_instance_claim *claim,
                                  struct tfs_error *err)
 {
     claim->member = tfs_group_member(group, claim->device);

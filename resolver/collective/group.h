@@ -73,7 +73,7 @@ size_t tfs_group_count_waiters(const struct tfs_group *group);
 enum tfs_code tfs_group_check_complete(const struct tfs_group *group, struct tfs_error *err);
 
 /* Sets the claim's member, or fails with TFS_INVALID_ARGUMENT. */
-enum tfs_code tfs_group_identify(const struct tfs_group *group, struct tfs_claim *claim,
+enum tfs_code tfs_group_identify(const struct tfs_group *group, struct tfs_instance_claim *claim,
                                  struct tfs_error *err);
 
 /* Fails, naming both parties, if the join contradicts the group and so must poison it. */

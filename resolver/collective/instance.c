@@ -38,7 +38,7 @@ static void move_to_end(struct tfs_instances *instances, struct tfs_instance *in
 }
 
 struct tfs_instance *tfs_instances_use(struct tfs_instances *instances,
-                                       const struct tfs_claim *claim)
+                                       const struct tfs_instance_claim *claim)
 {
     struct tfs_instance_id id = tfs_instance_id_of(claim);
     struct tfs_instance *instance = tfs_table_get(&instances->by_id, TFS_KEY_OF(id));
@@ -47,7 +47,7 @@ struct tfs_instance *tfs_instances_use(struct tfs_instances *instances,
     return instance;
 }
 
-static size_t dimension_count_of(const struct tfs_claim *claim)
+static size_t dimension_count_of(const struct tfs_instance_claim *claim)
 {
     return claim->request->shape ? claim->request->shape->n_dim : 0;
 }
@@ -61,7 +61,7 @@ static struct tfs_slice short_name(const char *name)
     return kept;
 }
 
-static struct tfs_instance *new_instance(const struct tfs_claim *claim, uint64_t now)
+static struct tfs_instance *new_instance(const struct tfs_instance_claim *claim, uint64_t now)
 {
     const Tfsidecar__V1__CompleteInstanceRequest *request = claim->request;
     struct tfs_slice name = short_name(request->name), container = tfs_slice_of(request->container);
@@ -89,7 +89,8 @@ static struct tfs_instance *new_instance(const struct tfs_claim *claim, uint64_t
 }
 
 struct tfs_instance *tfs_instances_add(struct tfs_instances *instances,
-                                       const struct tfs_claim *claim, int32_t awaited, uint64_t now)
+                                       const struct tfs_instance_claim *claim, int32_t awaited,
+                                       uint64_t now)
 {
     struct tfs_instance *instance = new_instance(claim, now);
     if (!instance)
@@ -190,7 +191,7 @@ static struct value shape_value(const int64_t *dimensions, size_t count)
 
 /* The codes, and the order of the checks, are TensorFlow's. */
 static enum tfs_code find_difference(const struct tfs_instance *instance,
-                                     const struct tfs_claim *claim, struct value *claimed,
+                                     const struct tfs_instance_claim *claim, struct value *claimed,
                                      struct value *held)
 {
     const Tfsidecar__V1__CompleteInstanceRequest *request = claim->request;
@@ -216,8 +217,9 @@ static enum tfs_code find_difference(const struct tfs_instance *instance,
     return TFS_INVALID_ARGUMENT;
 }
 
-enum tfs_code tfs_instance_check(const struct tfs_instance *instance, const struct tfs_claim *claim,
-                                 uint64_t now, struct tfs_error *err)
+enum tfs_code tfs_instance_check(const struct tfs_instance *instance,
+                                 const struct tfs_instance_claim *claim, uint64_t now,
+                                 struct tfs_error *err)
 {
     if (instance->failure.code != TFS_OK)
         return tfs_answer_to_error(&instance->failure, err);

@@ -48,19 +48,19 @@ void tfs_instances_init(struct tfs_instances *instances);
 /* None may have waiters. The set is left empty. */
 void tfs_instances_free(struct tfs_instances *instances);
 
-static inline struct tfs_instance_id tfs_instance_id_of(const struct tfs_claim *claim)
+static inline struct tfs_instance_id tfs_instance_id_of(const struct tfs_instance_claim *claim)
 {
     return (struct tfs_instance_id){claim->request->instance_key, claim->request->step_id};
 }
 
 /* Finds the claim's instance, and counts that as a use. */
 struct tfs_instance *tfs_instances_use(struct tfs_instances *instances,
-                                       const struct tfs_claim *claim);
+                                       const struct tfs_instance_claim *claim);
 
 /* Adds the claim's instance: open for `awaited` members, or settled if that is 0. NULL when out of
  * memory. */
 struct tfs_instance *tfs_instances_add(struct tfs_instances *instances,
-                                       const struct tfs_claim *claim, int32_t awaited,
+                                       const struct tfs_instance_claim *claim, int32_t awaited,
                                        uint64_t now);
 
 void tfs_instances_settle(struct tfs_instances *instances, struct tfs_instance *instance);
@@ -76,8 +76,9 @@ void tfs_instances_sort_by_age(struct tfs_instances *instances);
 struct tfs_instance *tfs_instances_surplus(const struct tfs_instances *instances, uint64_t most);
 
 /* Fails, naming both parties, if the instance is poisoned or the claim differs from it. */
-enum tfs_code tfs_instance_check(const struct tfs_instance *instance, const struct tfs_claim *claim,
-                                 uint64_t now, struct tfs_error *err);
+enum tfs_code tfs_instance_check(const struct tfs_instance *instance,
+                                 const struct tfs_instance_claim *claim, uint64_t now,
+                                 struct tfs_error *err);
 
 static inline bool tfs_instance_has_arrived(const struct tfs_instance *instance, int32_t rank)
 {

@@ -1,8 +1,8 @@
 #include "resolver/collective/rendezvous.h"
 
 #include "proto/message.h"
+#include "resolver/collective/arbiter.h"
 #include "resolver/collective/follower.h"
-#include "resolver/collective/leader.h"
 
 static const struct tfs_group_scope everything = {TFS_EVERY_JOB};
 
@@ -42,7 +42,7 @@ static enum tfs_code join(struct tfs_rendezvous *rendezvous,
     TFS_TRY(tfs_join_check(request, attributes, rendezvous->settings.group_size,
                            &rendezvous->scratch, &checked, err));
     return rendezvous->follows ? tfs_follower_join(rendezvous, &checked, waiter, err)
-                               : tfs_leader_join(rendezvous, &checked, waiter, err);
+                               : tfs_arbiter_join(rendezvous, &checked, waiter, err);
 }
 
 void tfs_rendezvous_join(struct tfs_rendezvous *rendezvous,
@@ -62,7 +62,7 @@ void tfs_rendezvous_claim(struct tfs_rendezvous *rendezvous,
     enum tfs_code code = let_in(rendezvous, &err);
     if (code == TFS_OK)
         code = rendezvous->follows ? tfs_follower_claim(rendezvous, request, waiter, &err)
-                                   : tfs_leader_claim(rendezvous, request, waiter, &err);
+                                   : tfs_arbiter_claim(rendezvous, request, waiter, &err);
     if (code != TFS_OK)
         tfs_waiters_fail(&rendezvous->waiters, waiter, &err);
 }
@@ -91,7 +91,7 @@ void tfs_rendezvous_expire(struct tfs_rendezvous *rendezvous)
     if (rendezvous->follows)
         tfs_forwards_expire(rendezvous);
     else
-        tfs_leader_expire_waiters(rendezvous);
+        tfs_arbiter_expire_waiters(rendezvous);
     for (;;) {
         struct tfs_group *oldest = tfs_groups_oldest(&rendezvous->groups);
         if (expiry_of(rendezvous, oldest) > rendezvous->now)
@@ -99,7 +99,7 @@ void tfs_rendezvous_expire(struct tfs_rendezvous *rendezvous)
         if (rendezvous->follows)
             tfs_follower_evict(rendezvous, oldest);
         else
-            tfs_leader_expire_group(rendezvous, oldest);
+            tfs_arbiter_expire_group(rendezvous, oldest);
     }
 }
 
@@ -117,7 +117,7 @@ size_t tfs_rendezvous_reset(struct tfs_rendezvous *rendezvous, struct tfs_group_
                             const struct tfs_error *why)
 {
     if (!rendezvous->follows)
-        return tfs_leader_reset(rendezvous, scope, why);
+        return tfs_arbiter_reset(rendezvous, scope, why);
     tfs_forwards_fail(rendezvous, scope, why);
     return tfs_follower_forget(rendezvous, scope, NULL);
 }
@@ -126,7 +126,7 @@ size_t tfs_rendezvous_clear(struct tfs_rendezvous *rendezvous, struct tfs_group_
                             const struct tfs_holdings *holdings)
 {
     if (!rendezvous->follows)
-        return tfs_leader_clear(rendezvous, scope, holdings);
+        return tfs_arbiter_clear(rendezvous, scope, holdings);
     tfs_forwards_clear(rendezvous, scope, holdings);
     return tfs_follower_forget(rendezvous, scope, holdings);
 }
@@ -139,7 +139,7 @@ void tfs_rendezvous_abort(struct tfs_rendezvous *rendezvous, const struct tfs_er
     if (rendezvous->follows)
         tfs_forwards_fail(rendezvous, everything, status);
     else
-        tfs_leader_abort(rendezvous, status);
+        tfs_arbiter_abort(rendezvous, status);
 }
 
 void tfs_rendezvous_lift_abort(struct tfs_rendezvous *rendezvous)
@@ -149,7 +149,7 @@ void tfs_rendezvous_lift_abort(struct tfs_rendezvous *rendezvous)
 
 static void discard(struct tfs_rendezvous *rendezvous, struct tfs_group *group)
 {
-    tfs_leader_detach(rendezvous, group, (struct tfs_answer){.ask_again = true});
+    tfs_arbiter_detach(rendezvous, group, (struct tfs_answer){.ask_again = true});
     tfs_group_free(group);
 }
 
@@ -200,7 +200,7 @@ static void enter_abandoned(struct tfs_rendezvous *rendezvous, const struct tfs_
         Tfsidecar__V1__CompleteInstanceRequest *request;
         if (tfs_message_unpack(&tfsidecar__v1__complete_instance_request__descriptor,
                                forward->message, &arena, &request, &err) == TFS_OK)
-            tfs_leader_claim(rendezvous, request, NULL, &err);
+            tfs_arbiter_claim(rendezvous, request, NULL, &err);
     }
     tfs_arena_free(&arena);
 }

@@ -148,9 +148,9 @@ static enum tfs_code check_shape(const Tensorflow__TensorShapeProto *shape, stru
     return TFS_OK;
 }
 
-enum tfs_code tfs_claim_check(const Tfsidecar__V1__CompleteInstanceRequest *request,
-                              struct tfs_buffer *scratch, struct tfs_claim *out,
-                              struct tfs_error *err)
+enum tfs_code tfs_instance_claim_check(const Tfsidecar__V1__CompleteInstanceRequest *request,
+                                       struct tfs_buffer *scratch, struct tfs_instance_claim *out,
+                                       struct tfs_error *err)
 {
     TFS_TRY(tfs_label_check("job", request->job, err));
     TFS_TRY(tfs_label_check("container", request->container, err));
@@ -161,7 +161,7 @@ enum tfs_code tfs_claim_check(const Tfsidecar__V1__CompleteInstanceRequest *requ
                         "collective type %d cannot be resolved without NCCL; use 0 (all-reduce), "
                         "1 (broadcast), 2 (all-gather), 3 (permute) or 4 (all-to-all)",
                         request->type);
-    *out = (struct tfs_claim){request, tfs_group_id_of(request)};
+    *out = (struct tfs_instance_claim){request, tfs_group_id_of(request)};
     return tfs_member_name_check(tfs_slice_of(request->device), scratch, &out->device, err);
 }
 

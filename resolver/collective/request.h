@@ -76,7 +76,7 @@ struct tfs_join {
 };
 
 /* A member's call to take part in an instance. */
-struct tfs_claim {
+struct tfs_instance_claim {
     const Tfsidecar__V1__CompleteInstanceRequest *request;
     struct tfs_group_id id;
     struct tfs_slice device;
@@ -94,9 +94,9 @@ enum tfs_code tfs_join_check(const Tfsidecar__V1__CompleteGroupRequest *request,
                              struct tfs_slice attributes, uint64_t largest_group,
                              struct tfs_buffer *scratch, struct tfs_join *out,
                              struct tfs_error *err);
-enum tfs_code tfs_claim_check(const Tfsidecar__V1__CompleteInstanceRequest *request,
-                              struct tfs_buffer *scratch, struct tfs_claim *out,
-                              struct tfs_error *err);
+enum tfs_code tfs_instance_claim_check(const Tfsidecar__V1__CompleteInstanceRequest *request,
+                                       struct tfs_buffer *scratch, struct tfs_instance_claim *out,
+                                       struct tfs_error *err);
 enum tfs_code tfs_member_name_check(struct tfs_slice name, struct tfs_buffer *scratch,
                                     struct tfs_slice *out, struct tfs_error *err);
 

@@ -197,8 +197,8 @@ static enum tfs_code load_broadcast(struct tfs_rendezvous *rendezvous, struct tf
     struct tfs_group *group = tfs_groups_find(&rendezvous->groups, id);
     if (!group || !stored->request || stored->source_rank < 0 || stored->source_rank >= group->size)
         return damaged(err);
-    struct tfs_claim claim;
-    TFS_TRY(tfs_claim_check(stored->request, &rendezvous->scratch, &claim, err));
+    struct tfs_instance_claim claim;
+    TFS_TRY(tfs_instance_claim_check(stored->request, &rendezvous->scratch, &claim, err));
     TFS_TRY(tfs_group_identify(group, &claim, err));
     if (tfs_instances_use(&group->instances, &claim))
         return damaged(err);

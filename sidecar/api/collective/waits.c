@@ -253,9 +253,9 @@ static enum tfs_code begin_params(struct tfs_call *call, struct tfs_error *err)
                         "give both `group`, with its device_attributes, and `instance`");
     TFS_TRY(inherit(request->instance, request->group, err));
     /* A device must not join for an instance that is sure to be refused. */
-    struct tfs_claim claim;
-    TFS_TRY(tfs_claim_check(request->instance, &call->api->collectives->rendezvous.scratch, &claim,
-                            err));
+    struct tfs_instance_claim claim;
+    TFS_TRY(tfs_instance_claim_check(request->instance, &call->api->collectives->rendezvous.scratch,
+                                     &claim, err));
     struct tfs_slice encoded_join;
     if (!tfs_encoded_field(call->input, TFS_PARAMS_GROUP_FIELD, &call->arena, &encoded_join))
         return tfs_out_of_memory(err);

@@ -1,4 +1,4 @@
-#include "resolver/collective/leader.h"
+#include "resolver/collective/arbiter.h"
 
 #include <inttypes.h>
 
@@ -19,8 +19,8 @@ static void answer_everyone(struct tfs_rendezvous *rendezvous, struct tfs_group 
         tfs_waiters_answer_all(&rendezvous->waiters, &TFS_INSTANCE_AT(link)->waiters, answer);
 }
 
-void tfs_leader_detach(struct tfs_rendezvous *rendezvous, struct tfs_group *group,
-                       struct tfs_answer answer)
+void tfs_arbiter_detach(struct tfs_rendezvous *rendezvous, struct tfs_group *group,
+                        struct tfs_answer answer)
 {
     answer_everyone(rendezvous, group, answer);
     tfs_remote_devices_forget(&rendezvous->remote, group);
@@ -32,7 +32,7 @@ static void end_life(struct tfs_rendezvous *rendezvous, struct tfs_group *group,
 {
     tfs_give_notice(rendezvous, kind, group, NULL, why);
     struct tfs_answer failure = tfs_answer_of_error(why);
-    tfs_leader_detach(rendezvous, group, failure);
+    tfs_arbiter_detach(rendezvous, group, failure);
     tfs_shared_release(failure.bytes);
 }
 
@@ -151,9 +151,9 @@ static enum tfs_code complete(struct tfs_rendezvous *rendezvous, struct tfs_grou
     return TFS_OK;
 }
 
-enum tfs_code tfs_leader_park(struct tfs_rendezvous *rendezvous, struct tfs_group *group,
-                              struct tfs_instance *instance, struct tfs_waiter *waiter,
-                              struct tfs_error *err)
+enum tfs_code tfs_arbiter_park(struct tfs_rendezvous *rendezvous, struct tfs_group *group,
+                               struct tfs_instance *instance, struct tfs_waiter *waiter,
+                               struct tfs_error *err)
 {
     if (rendezvous->waiters.parked >= rendezvous->settings.waiters)
         return tfs_too_many_waiters(rendezvous->settings.waiters, err);
@@ -164,8 +164,8 @@ enum tfs_code tfs_leader_park(struct tfs_rendezvous *rendezvous, struct tfs_grou
     return TFS_OK;
 }
 
-enum tfs_code tfs_leader_join(struct tfs_rendezvous *rendezvous, const struct tfs_join *join,
-                              struct tfs_waiter *waiter, struct tfs_error *err)
+enum tfs_code tfs_arbiter_join(struct tfs_rendezvous *rendezvous, const struct tfs_join *join,
+                               struct tfs_waiter *waiter, struct tfs_error *err)
 {
     struct tfs_group *group;
     TFS_TRY(enter(rendezvous, join, &group, err));
@@ -175,12 +175,12 @@ enum tfs_code tfs_leader_join(struct tfs_rendezvous *rendezvous, const struct tf
         return TFS_OK;
     waiter->member = tfs_group_member(group, join->device);
     if (!group->reply)
-        return tfs_leader_park(rendezvous, group, NULL, waiter, err);
+        return tfs_arbiter_park(rendezvous, group, NULL, waiter, err);
     tfs_waiters_answer(&rendezvous->waiters, waiter, tfs_group_answer(group, waiter->member));
     return TFS_OK;
 }
 
-void tfs_leader_expire_waiters(struct tfs_rendezvous *rendezvous)
+void tfs_arbiter_expire_waiters(struct tfs_rendezvous *rendezvous)
 {
     struct tfs_waiter *first;
     while ((first = tfs_waiters_first(&rendezvous->waiters)) &&
@@ -204,7 +204,7 @@ void tfs_leader_expire_waiters(struct tfs_rendezvous *rendezvous)
     }
 }
 
-void tfs_leader_expire_group(struct tfs_rendezvous *rendezvous, struct tfs_group *group)
+void tfs_arbiter_expire_group(struct tfs_rendezvous *rendezvous, struct tfs_group *group)
 {
     if (tfs_group_count_waiters(group) > 0) {
         tfs_groups_use(&rendezvous->groups, group, rendezvous->now);
@@ -218,8 +218,8 @@ void tfs_leader_expire_group(struct tfs_rendezvous *rendezvous, struct tfs_group
     tfs_group_free(group);
 }
 
-size_t tfs_leader_reset(struct tfs_rendezvous *rendezvous, struct tfs_group_scope scope,
-                        const struct tfs_error *why)
+size_t tfs_arbiter_reset(struct tfs_rendezvous *rendezvous, struct tfs_group_scope scope,
+                         const struct tfs_error *why)
 {
     size_t before = rendezvous->groups.by_key.count;
     TFS_FOR_EACH_GROUP (group, &rendezvous->groups, scope)
@@ -228,8 +228,8 @@ size_t tfs_leader_reset(struct tfs_rendezvous *rendezvous, struct tfs_group_scop
     return before - rendezvous->groups.by_key.count;
 }
 
-size_t tfs_leader_clear(struct tfs_rendezvous *rendezvous, struct tfs_group_scope scope,
-                        const struct tfs_holdings *holdings)
+size_t tfs_arbiter_clear(struct tfs_rendezvous *rendezvous, struct tfs_group_scope scope,
+                         const struct tfs_holdings *holdings)
 {
     size_t before = rendezvous->groups.by_key.count;
     TFS_FOR_EACH_GROUP (group, &rendezvous->groups, scope) {
@@ -241,21 +241,21 @@ size_t tfs_leader_clear(struct tfs_rendezvous *rendezvous, struct tfs_group_scop
         if (tfs_holdings_have_container(holdings, member->container)) {
             publish(rendezvous, group, false);
             reset_group(rendezvous, group, &why);
-        } else if (tfs_leader_clear_instances(rendezvous, group, holdings, &why) > 0) {
+        } else if (tfs_arbiter_clear_instances(rendezvous, group, holdings, &why) > 0) {
             publish(rendezvous, group, false);
         }
     }
     return before - rendezvous->groups.by_key.count;
 }
 
-void tfs_leader_abort(struct tfs_rendezvous *rendezvous, const struct tfs_error *status)
+void tfs_arbiter_abort(struct tfs_rendezvous *rendezvous, const struct tfs_error *status)
 {
     TFS_LIST_FOR_EACH (link, &rendezvous->groups.by_use) {
         struct tfs_group *group = TFS_GROUP_AT(link);
         if (tfs_group_state(group) == TFS_FORMING)
             reset_group(rendezvous, group, status);
         else
-            tfs_leader_clear_instances(rendezvous, group, NULL, status);
+            tfs_arbiter_clear_instances(rendezvous, group, NULL, status);
     }
     /* With empty caches, followers pass on every call and so get the status. */
     rendezvous->host->publish(rendezvous, &(struct tfs_group_event){{TFS_EVERY_JOB}});

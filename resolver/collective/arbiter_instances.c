@@ -1,7 +1,7 @@
 #include <inttypes.h>
 
 #include "base/timestamp.h"
-#include "resolver/collective/leader.h"
+#include "resolver/collective/arbiter.h"
 
 /* Far more than a job has under way; it bounds what callers that gave up can leave behind. */
 enum {
@@ -57,8 +57,8 @@ static enum tfs_code make_room_for_broadcast(struct tfs_rendezvous *rendezvous,
 }
 
 static enum tfs_code start_instance(struct tfs_rendezvous *rendezvous, struct tfs_group *group,
-                                    const struct tfs_claim *claim, struct tfs_instance **out,
-                                    struct tfs_error *err)
+                                    const struct tfs_instance_claim *claim,
+                                    struct tfs_instance **out, struct tfs_error *err)
 {
     bool waits = claim->request->type == TFS_BROADCAST;
     if (waits)
@@ -69,7 +69,7 @@ static enum tfs_code start_instance(struct tfs_rendezvous *rendezvous, struct tf
 
 /* Counts a member's first call for an open broadcast. A failure must poison the broadcast. */
 static enum tfs_code count_arrival(const struct tfs_group *group, struct tfs_instance *instance,
-                                   const struct tfs_claim *claim, uint64_t now,
+                                   const struct tfs_instance_claim *claim, uint64_t now,
                                    struct tfs_error *err)
 {
     int32_t rank = claim->member->rank;
@@ -97,7 +97,7 @@ static enum tfs_code count_arrival(const struct tfs_group *group, struct tfs_ins
 }
 
 static void advance_broadcast(struct tfs_rendezvous *rendezvous, struct tfs_group *group,
-                              struct tfs_instance *instance, const struct tfs_claim *claim)
+                              struct tfs_instance *instance, const struct tfs_instance_claim *claim)
 {
     struct tfs_error why;
     if (count_arrival(group, instance, claim, rendezvous->now, &why) != TFS_OK) {
@@ -124,14 +124,14 @@ static enum tfs_code find_complete_group(struct tfs_rendezvous *rendezvous, stru
     return tfs_group_check_complete(group, err);
 }
 
-enum tfs_code tfs_leader_claim(struct tfs_rendezvous *rendezvous,
-                               const Tfsidecar__V1__CompleteInstanceRequest *request,
-                               struct tfs_waiter *waiter, struct tfs_error *err)
+enum tfs_code tfs_arbiter_claim(struct tfs_rendezvous *rendezvous,
+                                const Tfsidecar__V1__CompleteInstanceRequest *request,
+                                struct tfs_waiter *waiter, struct tfs_error *err)
 {
     struct tfs_group *group;
-    struct tfs_claim claim;
+    struct tfs_instance_claim claim;
     TFS_TRY(find_complete_group(rendezvous, tfs_group_id_of(request), &group, err));
-    TFS_TRY(tfs_claim_check(request, &rendezvous->scratch, &claim, err));
+    TFS_TRY(tfs_instance_claim_check(request, &rendezvous->scratch, &claim, err));
     TFS_TRY(tfs_group_identify(group, &claim, err));
     tfs_groups_use(&rendezvous->groups, group, rendezvous->now);
 
@@ -141,15 +141,15 @@ enum tfs_code tfs_leader_claim(struct tfs_rendezvous *rendezvous,
     if (instance->arrived)
         advance_broadcast(rendezvous, group, instance, &claim);
     if (instance->arrived)
-        return waiter ? tfs_leader_park(rendezvous, group, instance, waiter, err) : TFS_OK;
+        return waiter ? tfs_arbiter_park(rendezvous, group, instance, waiter, err) : TFS_OK;
     if (waiter)
         tfs_waiters_answer(&rendezvous->waiters, waiter, tfs_instance_answer(instance));
     drop_surplus(rendezvous, group);
     return TFS_OK;
 }
 
-size_t tfs_leader_clear_instances(struct tfs_rendezvous *rendezvous, struct tfs_group *group,
-                                  const struct tfs_holdings *holdings, const struct tfs_error *why)
+size_t tfs_arbiter_clear_instances(struct tfs_rendezvous *rendezvous, struct tfs_group *group,
+                                   const struct tfs_holdings *holdings, const struct tfs_error *why)
 {
     size_t before = group->instances.by_id.count;
     struct tfs_list *lists[] = {&group->instances.open, &group->instances.settled};
