@@ -86,15 +86,30 @@ bool tfs_device_name_parse_local(struct tfs_slice text, struct tfs_device_name *
            take_number(&text, &out->id) && text.len == 0;
 }
 
+/* Appends a full name that keeps whatever parts `text` has. */
+static void write_example(struct tfs_slice text, struct tfs_buffer *out)
+{
+    struct tfs_device_name name, usual = {TFS_LITERAL("worker"), 0, 0, TFS_LITERAL("GPU"), 0};
+    if (!tfs_device_name_parse(text, &name) && !tfs_device_name_parse_local(text, &name))
+        name = ANY_DEVICE;
+    tfs_device_name_fill(&name, &usual);
+    tfs_device_name_write(&name, out);
+}
+
 enum tfs_code tfs_device_name_parse_complete(struct tfs_slice text, struct tfs_device_name *out,
                                              struct tfs_error *err)
 {
     if (tfs_device_name_parse(text, out) && tfs_device_name_is_complete(out))
         return TFS_OK;
-    return tfs_fail(err, TFS_INVALID_ARGUMENT,
-                    "%s is not a full device name; write it like "
-                    "/job:worker/replica:0/task:0/device:GPU:0",
-                    TFS_QUOTE(text));
+    struct tfs_buffer example = {0};
+    write_example(text, &example);
+    enum tfs_code code = example.failed
+                             ? tfs_out_of_memory(err)
+                             : tfs_fail(err, TFS_INVALID_ARGUMENT,
+                                        "%s is not a full device name; write it like %.*s",
+                                        TFS_QUOTE(text), (int)example.len, example.data);
+    tfs_buffer_free(&example);
+    return code;
 }
 
 bool tfs_device_name_is_complete(const struct tfs_device_name *name)

@@ -26,7 +26,8 @@ bool tfs_device_name_parse(struct tfs_slice text, struct tfs_device_name *out);
 /* Reads the short form, TYPE:ID. */
 bool tfs_device_name_parse_local(struct tfs_slice text, struct tfs_device_name *out);
 
-/* Reads a name that must have all five parts. Anything else is TFS_INVALID_ARGUMENT. */
+/* Reads a name that must have all five parts. Anything else is TFS_INVALID_ARGUMENT, with an
+ * example that is made from the parts that it does have. */
 enum tfs_code tfs_device_name_parse_complete(struct tfs_slice text, struct tfs_device_name *out,
                                              struct tfs_error *err);
 

@@ -87,11 +87,20 @@ static void every_spelling_reads_as_in_tensorflow(void **state)
 static void a_partial_name_is_refused_with_an_example(void **state)
 {
     (void)state;
-    struct tfs_device_name name;
-    struct tfs_error err;
-    assert_int_equal(tfs_device_name_parse_complete(TFS_LITERAL("/job:w/cpu:0"), &name, &err),
-                     TFS_INVALID_ARGUMENT);
-    assert_contains(err.message, "'/job:w/cpu:0' is not a full device name; write it like /job:");
+    static const char *const cases[][2] = {
+        {"/job:w/cpu:1", "/job:w/replica:0/task:0/device:CPU:1"},
+        {"TPU:3", "/job:worker/replica:0/task:0/device:TPU:3"},
+        {"/task:4/oops", "/job:worker/replica:0/task:0/device:GPU:0"},
+    };
+    for (size_t i = 0; i < TFS_COUNT(cases); i++) {
+        struct tfs_device_name name;
+        struct tfs_error err;
+        assert_int_equal(tfs_device_name_parse_complete(tfs_slice_of(cases[i][0]), &name, &err),
+                         TFS_INVALID_ARGUMENT);
+        assert_contains(err.message, cases[i][0]);
+        assert_contains(err.message, "is not a full device name; write it like /job:");
+        assert_contains(err.message, cases[i][1]);
+    }
 }
 
 int main(void)
