@@ -56,8 +56,9 @@ bool tfs_rope_flatten(const struct tfs_rope *rope, struct tfs_arena *arena, stru
     return true;
 }
 
-struct tfs_slice tfs_rope_next(const struct tfs_rope *rope, struct tfs_rope_cursor *cursor,
-                               size_t most)
+/* The next contiguous bytes, at most `most` of them; empty at the end. */
+static struct tfs_slice next_run(const struct tfs_rope *rope, struct tfs_rope_cursor *cursor,
+                                 size_t most)
 {
     if (cursor->piece == rope->count)
         return TFS_LITERAL("");
@@ -74,7 +75,7 @@ size_t tfs_rope_read(const struct tfs_rope *rope, struct tfs_rope_cursor *cursor
                      size_t room)
 {
     size_t done = 0;
-    for (struct tfs_slice run; (run = tfs_rope_next(rope, cursor, room - done)).len > 0;) {
+    for (struct tfs_slice run; (run = next_run(rope, cursor, room - done)).len > 0;) {
         memcpy(out + done, run.ptr, run.len);
         done += run.len;
     }

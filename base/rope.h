@@ -34,10 +34,6 @@ struct tfs_rope_cursor {
     size_t offset;
 };
 
-/* The next contiguous bytes, at most `most` of them; empty at the end. */
-struct tfs_slice tfs_rope_next(const struct tfs_rope *rope, struct tfs_rope_cursor *cursor,
-                               size_t most);
-
 /* Copies up to `room` bytes and returns how many. */
 size_t tfs_rope_read(const struct tfs_rope *rope, struct tfs_rope_cursor *cursor, char *out,
                      size_t room);

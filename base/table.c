@@ -136,3 +136,10 @@ void tfs_table_free(struct tfs_table *table)
         free(table->slots);
     *table = (struct tfs_table){.arena = table->arena};
 }
+
+void tfs_table_free_with_values(struct tfs_table *table)
+{
+    for (size_t i = 0; i < table->capacity; i++)
+        free(table->slots[i].value);
+    tfs_table_free(table);
+}

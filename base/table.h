@@ -41,3 +41,6 @@ void *tfs_table_next(const struct tfs_table *table, size_t *cursor);
 
 /* Empties the table, which may be used again. Keys and values are the caller's to free. */
 void tfs_table_free(struct tfs_table *table);
+
+/* The same for a table that owns its values, each one block from malloc. */
+void tfs_table_free_with_values(struct tfs_table *table);

@@ -129,6 +129,12 @@ void tfs_nearest_offer(struct tfs_nearest *nearest, const char *candidate)
     }
 }
 
+struct tfs_slice tfs_without_bom(struct tfs_slice text)
+{
+    tfs_slice_consume(&text, "\xEF\xBB\xBF");
+    return text;
+}
+
 size_t tfs_utf8_char_len(struct tfs_slice text)
 {
     ucs4_t character;

@@ -27,6 +27,9 @@ struct tfs_nearest {
 
 void tfs_nearest_offer(struct tfs_nearest *nearest, const char *candidate);
 
+/* Without the byte order mark that Windows editors write. */
+struct tfs_slice tfs_without_bom(struct tfs_slice text);
+
 /* Bytes in the UTF-8 character at the front of `text`; 0 if there is no valid one. */
 size_t tfs_utf8_char_len(struct tfs_slice text);
 bool tfs_utf8_valid(struct tfs_slice text);

@@ -186,7 +186,7 @@ static const char *advice_for(const json_error_t *problem)
 enum tfs_code tfs_json_to_wire(const ProtobufCMessageDescriptor *descriptor, struct tfs_slice text,
                                struct tfs_buffer *out, struct tfs_error *err)
 {
-    tfs_slice_consume(&text, "\xEF\xBB\xBF"); /* Windows editors write a byte order mark. */
+    text = tfs_without_bom(text);
     if (tfs_slice_trim(text).len == 0)
         return TFS_OK;
     json_error_t problem;

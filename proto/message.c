@@ -8,7 +8,7 @@ enum {
     DEEPEST_MESSAGE = 100
 };
 
-enum tfs_wire_type tfs_wire_type_of(ProtobufCType type)
+static enum tfs_wire_type wire_type_of(ProtobufCType type)
 {
     switch (type) {
     case PROTOBUF_C_TYPE_STRING:
@@ -38,7 +38,7 @@ static bool is_readable(const ProtobufCFieldDescriptor *known, const struct tfs_
 {
     if (!known)
         return field->type != TFS_WIRE_GROUP;
-    return field->type == tfs_wire_type_of(known->type) ||
+    return field->type == wire_type_of(known->type) ||
            (field->type == TFS_WIRE_LEN && known->label == PROTOBUF_C_LABEL_REPEATED);
 }
 

@@ -15,8 +15,6 @@ enum tfs_code tfs_message_unpack(const ProtobufCMessageDescriptor *descriptor,
 
 void tfs_message_pack(const ProtobufCMessage *message, struct tfs_buffer *out);
 
-enum tfs_wire_type tfs_wire_type_of(ProtobufCType type);
-
 /* Between a slice and a bytes field. Neither copies. */
 static inline struct tfs_slice tfs_slice_of_bytes(ProtobufCBinaryData bytes)
 {

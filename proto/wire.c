@@ -4,14 +4,13 @@
 #include <inttypes.h>
 
 enum {
-    LONGEST_VARINT = 10,
     DEEPEST_GROUP = 100
 };
 
 bool tfs_wire_varint(struct tfs_slice *in, uint64_t *value)
 {
     uint64_t sum = 0;
-    for (size_t i = 0; i < in->len && i < LONGEST_VARINT; i++) {
+    for (size_t i = 0; i < in->len && i < TFS_LONGEST_VARINT; i++) {
         unsigned char byte = (unsigned char)in->ptr[i];
         sum |= (uint64_t)(byte & 0x7f) << (7 * i);
         if (byte < 0x80) {

@@ -8,6 +8,10 @@
 
 #include "base/error.h"
 
+enum {
+    TFS_LONGEST_VARINT = 10
+};
+
 enum tfs_wire_type {
     TFS_WIRE_VARINT,
     TFS_WIRE_FIXED64,

@@ -2,10 +2,6 @@
 
 #include <endian.h>
 
-enum {
-    LONGEST_VARINT = 10
-};
-
 static size_t encode_varint(char *out, uint64_t value)
 {
     size_t len = 0;
@@ -37,13 +33,6 @@ void tfs_write_fixed64(struct tfs_buffer *out, uint32_t number, uint64_t value)
 {
     value = htole64(value);
     write_tag(out, number, TFS_WIRE_FIXED64);
-    tfs_buffer_append(out, (struct tfs_slice){(const char *)&value, sizeof value});
-}
-
-void tfs_write_fixed32(struct tfs_buffer *out, uint32_t number, uint32_t value)
-{
-    value = htole32(value);
-    write_tag(out, number, TFS_WIRE_FIXED32);
     tfs_buffer_append(out, (struct tfs_slice){(const char *)&value, sizeof value});
 }
 
@@ -79,7 +68,7 @@ void tfs_write_end(struct tfs_buffer *out, size_t mark)
 
 void tfs_write_rope(struct tfs_rope *out, uint32_t number, const struct tfs_rope *payload)
 {
-    char header[2 * LONGEST_VARINT];
+    char header[2 * TFS_LONGEST_VARINT];
     size_t len = encode_varint(header, (uint64_t)number << 3 | TFS_WIRE_LEN);
     len += encode_varint(header + len, payload->len);
     tfs_rope_copy(out, (struct tfs_slice){header, len});

@@ -21,7 +21,6 @@ void tfs_write_bare_varint(struct tfs_buffer *out, uint64_t value);
 /* Widen a negative int32 to int64 first, as protobuf does. */
 void tfs_write_varint(struct tfs_buffer *out, uint32_t number, uint64_t value);
 void tfs_write_fixed64(struct tfs_buffer *out, uint32_t number, uint64_t value);
-void tfs_write_fixed32(struct tfs_buffer *out, uint32_t number, uint32_t value);
 void tfs_write_bytes(struct tfs_buffer *out, uint32_t number, struct tfs_slice bytes);
 
 /* The tag and length of a field whose `len` bytes the caller supplies next. */

@@ -30,10 +30,7 @@ enum tfs_code tfs_slots_open(struct tfs_slots *slots, const struct tfs_worker_li
 
 void tfs_slots_close(struct tfs_slots *slots)
 {
-    size_t cursor = 0;
-    for (struct tfs_claim *claim; (claim = tfs_table_next(&slots->claims, &cursor));)
-        free(claim);
-    tfs_table_free(&slots->claims);
+    tfs_table_free_with_values(&slots->claims);
     free(slots->slots);
     free(slots->vacancies);
     *slots = (struct tfs_slots){0};

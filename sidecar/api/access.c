@@ -3,6 +3,7 @@
 #include <gnutls/x509.h>
 #include <stdlib.h>
 
+#include "base/text.h"
 #include "sidecar/system/file.h"
 #include "sidecar/system/network.h"
 #include "sidecar/system/socket.h"
@@ -32,8 +33,7 @@ static enum tfs_code read_text(const char *path, struct tfs_arena *arena, const 
         return tfs_fail(err, TFS_INVALID_ARGUMENT,
                         "%s is binary or UTF-16; save it as plain UTF-8 text",
                         TFS_QUOTE_STRING(path));
-    tfs_slice_consume(&text, "\xEF\xBB\xBF");
-    *out = tfs_arena_string(arena, tfs_slice_trim(text));
+    *out = tfs_arena_string(arena, tfs_slice_trim(tfs_without_bom(text)));
     return *out ? TFS_OK : tfs_out_of_memory(err);
 }
 
