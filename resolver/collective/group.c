@@ -24,14 +24,6 @@ struct tfs_group *tfs_group_new(struct tfs_group_id id, int32_t size, struct tfs
     return group;
 }
 
-static void free_with_values(struct tfs_table *table)
-{
-    size_t cursor = 0;
-    for (void *value; (value = tfs_table_next(table, &cursor));)
-        free(value);
-    tfs_table_free(table);
-}
-
 void tfs_group_free(struct tfs_group *group)
 {
     if (!group)
@@ -40,7 +32,7 @@ void tfs_group_free(struct tfs_group *group)
         free(group->members[i]);
     free(group->members);
     tfs_table_free(&group->by_name);
-    free_with_values(&group->earlier);
+    tfs_table_free_with_values(&group->earlier);
     tfs_instances_free(&group->instances);
     tfs_shared_release(group->reply);
     tfs_shared_release(group->failure.bytes);
@@ -218,7 +210,7 @@ bool tfs_group_prepare_bequest(struct tfs_group *past)
 {
     /* Lives that never complete must not pile up names without end. */
     if (past->earlier.count > 2 * (size_t)past->size + 1024)
-        free_with_values(&past->earlier);
+        tfs_table_free_with_values(&past->earlier);
     return tfs_table_reserve(&past->earlier, past->earlier.count + past->count);
 }
 
@@ -239,7 +231,7 @@ bool tfs_group_complete(struct tfs_group *group, uint64_t now)
     if (!group->reply)
         return false;
     group->completed = now;
-    free_with_values(&group->earlier);
+    tfs_table_free_with_values(&group->earlier);
     return true;
 }
 

@@ -14,10 +14,7 @@ struct remote_device {
 
 void tfs_remote_devices_free(struct tfs_remote_devices *remote)
 {
-    size_t cursor = 0;
-    for (void *device; (device = tfs_table_next(&remote->by_name, &cursor));)
-        free(device);
-    tfs_table_free(&remote->by_name);
+    tfs_table_free_with_values(&remote->by_name);
 }
 
 static struct tfs_slice key_of(const struct tfs_group *group, const struct tfs_member *member,

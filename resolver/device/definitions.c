@@ -196,9 +196,6 @@ const struct tfs_definition **tfs_definitions_sorted(const struct tfs_definition
 
 void tfs_definitions_free(struct tfs_definitions *set)
 {
-    size_t cursor = 0;
-    for (void *definition; (definition = tfs_table_next(&set->by_name, &cursor));)
-        free(definition);
-    tfs_table_free(&set->by_name);
+    tfs_table_free_with_values(&set->by_name);
     set->member_count = 0;
 }
