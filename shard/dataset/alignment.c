@@ -51,13 +51,49 @@ static uint64_t mix_settings(uint64_t digest, const struct tfs_plan *plan,
                                   : digest;
 }
 
+/* Attributes come in any order. Their "metadata" only names a dataset. */
+static uint64_t digest_node(struct tfs_slice node)
+{
+    uint64_t ordered = 0, attrs = 0;
+    for (struct tfs_field field; tfs_wire_take(&node, &field);) {
+        if (field.number < TFS_NODE_ATTR)
+            ordered = mix(ordered, field.raw);
+        else if (field.number == TFS_NODE_ATTR &&
+                 !tfs_slice_is(tfs_wire_find_bytes(field.payload, TFS_ENTRY_KEY), "metadata"))
+            attrs += mix(0, field.payload);
+    }
+    return mix_number(ordered, attrs);
+}
+
+/* Without its name, which is another each time that Python traces the same code. */
+static uint64_t digest_function(const struct tfs_function *function)
+{
+    uint64_t signature = 0, parts = 0;
+    struct tfs_slice in = function->signature;
+    for (struct tfs_field field; tfs_wire_take(&in, &field);) {
+        if (field.number == TFS_SIGNATURE_INPUT || field.number == TFS_SIGNATURE_OUTPUT)
+            signature = mix(signature, field.raw);
+    }
+    in = function->bytes;
+    for (struct tfs_field field; tfs_wire_take(&in, &field);) {
+        if (field.number == TFS_FUNCTION_NODE)
+            parts += digest_node(field.payload);
+        else if (field.number == TFS_FUNCTION_RETURN)
+            parts += mix(0, field.payload);
+    }
+    return mix_number(signature, parts);
+}
+
 static uint64_t digest_content(const struct tfs_plan *plan, struct layout *layouts,
                                const struct tfs_stage *stage)
 {
     uint64_t digest = mix(mix_settings(0, plan, stage), stage->node->op), functions = 0;
     struct tfs_callees callees = tfs_stage_callees(stage);
-    for (struct tfs_slice name; tfs_callees_next(&callees, &name);)
-        functions += mix(0, name); /* Attributes come in any order. */
+    for (struct tfs_body *body; (body = tfs_pipeline_next_callee(plan->pipeline, &callees));) {
+        if (body->digest == 0)
+            body->digest = digest_function(body->function);
+        functions += body->digest;
+    }
     digest = mix_number(digest, functions);
     if (!tfs_op_is_dataset(stage->op))
         digest = mix(digest, stage->node->name);

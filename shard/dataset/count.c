@@ -58,6 +58,8 @@ static int64_t count_taken(const struct tfs_stage *stage, int64_t input)
 /* For a batch, a window that does not slide, or a shard. */
 static int64_t count_divided(const struct tfs_stage *stage, int64_t input)
 {
+    if (stage->own & TFS_HINTED) /* All workers together get everything. */
+        return input;
     int64_t size = tfs_stage_number(stage, TFS_SIZE, 0);
     if (input < 0 || size <= 0)
         return multiply(input, TFS_UNCOUNTED);

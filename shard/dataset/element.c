@@ -41,6 +41,12 @@ static bool next_shape(struct tfs_slice *list, struct tfs_slice *shape)
     return false;
 }
 
+int64_t tfs_element_rank(struct tfs_element element)
+{
+    struct tfs_slice list = list_of(element.shapes), shape;
+    return next_shape(&list, &shape) ? tfs_shape_read(shape).rank : -1;
+}
+
 int64_t tfs_element_rows(struct tfs_element element)
 {
     struct tfs_slice list = list_of(element.shapes), shape;

@@ -13,6 +13,9 @@ struct tfs_element {
  * string of unknown shape, which TensorFlow accepts: it takes the real ones from the input. */
 struct tfs_element tfs_element_of(const struct tfs_stage *stage);
 
+/* The rank of the first component; -1 if it is unknown. */
+int64_t tfs_element_rank(struct tfs_element element);
+
 /* The first dimension of the first component; -1 if it is unknown or a scalar. */
 int64_t tfs_element_rows(struct tfs_element element);
 

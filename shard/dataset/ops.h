@@ -47,7 +47,7 @@ enum tfs_op_flag {
 
     TFS_DETERMINISTIC_ATTR = 1 << 4, /* That attribute says whether it keeps order. */
     TFS_SLOPPY_ATTR = 1 << 5,        /* The older form of the same. */
-    TFS_THREADED = 1 << 6,           /* It reads inner datasets on threads, whatever it is told. */
+    TFS_THREADED = 1 << 6,           /* It reads datasets on threads, whatever it is told. */
     TFS_SEEKS = 1 << 7,              /* It reads its input by index. */
     TFS_SWALLOWS_ERRORS = 1 << 8,
     TFS_OPAQUE = 1 << 9, /* What it yields depends on something outside the graph. */

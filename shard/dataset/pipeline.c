@@ -1,5 +1,6 @@
 #include "shard/dataset/pipeline.h"
 
+#include "shard/dataset/element.h"
 #include "shard/dataset/steering.h"
 
 enum {
@@ -132,7 +133,7 @@ static enum tfs_code read_body(const struct reader *caller, struct tfs_body *bod
 static bool can_stay_unread(const struct reader *reader, const struct tfs_function *function)
 {
     return !reader->thorough && !function->stateful && function->bytes.len > LONGEST_READ_ANYWAY &&
-           !tfs_function_returns_variant(function);
+           !function->returns_variant;
 }
 
 static enum tfs_code find_body(struct reader *reader, const struct tfs_node *caller,
@@ -165,6 +166,12 @@ static enum tfs_code find_body(struct reader *reader, const struct tfs_node *cal
     return TFS_OK;
 }
 
+static bool runs_inner_datasets_at_once(const struct tfs_stage *stage)
+{
+    return (stage->op->flags & TFS_THREADED) ||
+           ((stage->traits & TFS_RUNS_AHEAD) && tfs_op_has(stage->op, TFS_CYCLE_LENGTH));
+}
+
 /* Sets a stage's `body`, and adds the traits of all that it calls. */
 static enum tfs_code read_calls(struct reader *reader, struct tfs_stage *stage,
                                 struct tfs_error *err)
@@ -184,7 +191,7 @@ static enum tfs_code read_calls(struct reader *reader, struct tfs_stage *stage,
     if (nested ? stage->op->role != TFS_ROLE_EXPAND
                : !(stage->op->flags & TFS_WALKABLE) || stage->op->role == TFS_ROLE_FILTER)
         stage->traits &= ~TFS_FINDS_READER;
-    if ((stage->op->flags & TFS_THREADED) && (stage->traits & TFS_ANY_NOISE))
+    if ((stage->traits & TFS_ANY_NOISE) && runs_inner_datasets_at_once(stage))
         stage->traits |= TFS_RACING_NOISE;
     return TFS_OK;
 }
@@ -225,6 +232,16 @@ static enum tfs_code read_inputs(const struct tfs_pipeline *pipeline, struct tfs
     return TFS_OK;
 }
 
+/* Besides unbatch, an expansion does so that opens windows as they are, or yields rows. */
+static bool takes_groups_apart(const struct tfs_stage *stage)
+{
+    if (stage->op->role != TFS_ROLE_EXPAND)
+        return stage->op->role == TFS_ROLE_UNBATCH;
+    int64_t rank = tfs_element_rank(tfs_element_of(stage));
+    return !(stage->traits & TFS_COMPUTES) ||
+           (rank >= 0 && rank < tfs_element_rank(tfs_element_of(tfs_stage_input(stage, 0))));
+}
+
 static void read_stream(struct tfs_stage *stage)
 {
     enum tfs_role role = stage->op->role;
@@ -238,8 +255,23 @@ static void read_stream(struct tfs_stage *stage)
     stage->count = tfs_stage_count(stage, count);
     if (tfs_stage_forms_groups(stage) && (role != TFS_ROLE_REBATCH || stage->groupings == 0))
         stage->groupings++;
-    else if (role == TFS_ROLE_UNBATCH && stage->groupings > 0)
+    else if (stage->groupings > 0 && takes_groups_apart(stage))
         stage->groupings--;
+}
+
+/* A dataset may also reach a function as an element, or as something that it captures. */
+static void read_inner_datasets(struct tfs_stage *stage)
+{
+    stage->reshuffles = tfs_op_has(stage->op, TFS_SEED) && !(stage->own & TFS_UNSEEDED) &&
+                        tfs_attr_number(stage->node, "reshuffle_each_iteration", false);
+    stage->holds_endless =
+        stage->op->role == TFS_ROLE_MAP && stage->body && stage->body->count == TFS_ENDLESS;
+    for (size_t i = 0; i < stage->node->data_count; i++) {
+        const struct tfs_stage *input = tfs_stage_input(stage, i);
+        stage->reshuffles |= input->reshuffles;
+        stage->holds_endless |= (i >= stage->feeds && input->count == TFS_ENDLESS) ||
+                                (input->holds_endless && input->op->role != TFS_ROLE_EXPAND);
+    }
 }
 
 static bool asks_for_sloppiness(const struct tfs_stage *stage)
@@ -265,6 +297,7 @@ static enum tfs_code read_stage(struct reader *reader, struct tfs_pipeline *pipe
     stage->own = (uint16_t)tfs_stage_own_traits(stage);
     stage->traits |= stage->own;
     read_stream(stage);
+    read_inner_datasets(stage);
     pipeline->traits |= stage->traits;
     if (stage->op->role == TFS_ROLE_FILTER || tfs_stage_is_positional(stage))
         pipeline->traits |= TFS_SELECTS;

@@ -28,6 +28,8 @@ struct tfs_body {
     size_t height;  /* Of the calls below it; 0 while it is being read. */
     size_t callers; /* Nodes that name it. */
 
+    uint64_t digest; /* Of what it computes; 0 until alignment.c asks. */
+
     /* See steering.h. */
     uint64_t decisive_results;
     uint64_t decisive_arguments;

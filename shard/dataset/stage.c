@@ -54,6 +54,8 @@ static unsigned parameter_traits(const struct tfs_stage *stage, enum tfs_paramet
         return tfs_stage_number(stage, parameter, true) ? TFS_DROPS : 0;
     case TFS_INDEX:
         return tfs_stage_number(stage, TFS_SIZE, 1) == SHARD_HINT ? TFS_HINTED : 0;
+    case TFS_PARALLEL_CALLS:
+        return TFS_RUNS_AHEAD;
     case TFS_FILES:
         return TFS_READS_FILES;
     default:
@@ -73,6 +75,7 @@ unsigned tfs_stage_own_traits(const struct tfs_stage *stage)
                 : TFS_NOISE;
     return traits | (flags & TFS_OPAQUE ? TFS_UNPREDICTABLE : 0) |
            (flags & TFS_KNOWN_READER ? TFS_FINDS_READER : 0) |
+           (flags & TFS_THREADED ? TFS_RUNS_AHEAD : 0) |
            (flags & TFS_OPENS_FILE ? TFS_READS_FILES : 0);
 }
 
@@ -110,13 +113,24 @@ bool tfs_stage_keeps_places(const struct tfs_stage *stage)
 static bool starves_later_elements(const struct tfs_stage *stage)
 {
     int64_t count = tfs_stage_input(stage, 0)->count;
-    return stage->body && stage->body->count == TFS_ENDLESS &&
+    return (stage->holds_endless || (stage->body && stage->body->count == TFS_ENDLESS)) &&
            (count < 0 || count > tfs_stage_number(stage, TFS_CYCLE_LENGTH, 1));
+}
+
+/* What the function sees of such a dataset depends on how many calls came before. */
+static bool captures_reshuffling(const struct tfs_stage *stage)
+{
+    for (size_t i = stage->feeds; stage->body && i < stage->node->data_count; i++) {
+        if (tfs_stage_input(stage, i)->reshuffles)
+            return true;
+    }
+    return false;
 }
 
 bool tfs_stage_is_positional(const struct tfs_stage *stage)
 {
-    if (stage->steers && (stage->traits & TFS_SEEDED_NOISE))
+    if ((stage->steers && (stage->traits & TFS_SEEDED_NOISE)) ||
+        (stage->reshuffles && captures_reshuffling(stage)))
         return true;
     switch (stage->op->role) {
     case TFS_ROLE_SEQUENTIAL:

@@ -25,10 +25,11 @@ enum tfs_trait {
     /* What a function holds. */
     TFS_FINDS_READER = 1 << 9, /* A reader, where TensorFlow's rewrite looks for one. */
     TFS_READS_FILES = 1 << 10,
-    TFS_COMPUTES = 1 << 11, /* More than passing its arguments on, or compressing them. */
-    TFS_SELECTS = 1 << 12,  /* A dataset op that leaves elements out. */
-    TFS_DROPS = 1 << 13,    /* A last, partial batch is dropped. */
-    TFS_HINTED = 1 << 14,   /* shard(SHARD_HINT, ...). */
+    TFS_COMPUTES = 1 << 11,   /* More than passing its arguments on, or compressing them. */
+    TFS_SELECTS = 1 << 12,    /* A dataset op that leaves elements out. */
+    TFS_DROPS = 1 << 13,      /* A last, partial batch is dropped. */
+    TFS_HINTED = 1 << 14,     /* shard(SHARD_HINT, ...). */
+    TFS_RUNS_AHEAD = 1 << 15, /* A dataset op that works on a thread of its own. */
 
     TFS_ANY_NOISE = TFS_NOISE | TFS_SEEDED_NOISE,
 };
@@ -47,7 +48,9 @@ struct tfs_stage {
     uint16_t own;       /* Traits of the node itself... */
     uint16_t traits;    /* ...and together with those of its functions, however deep. */
 
-    bool steers; /* Its random numbers decide which elements there are. */
+    bool steers;        /* Its random numbers decide which elements there are. */
+    bool reshuffles;    /* Each pass over it comes in the next order that some seed gives. */
+    bool holds_endless; /* Among its values, or those its function gets, is an endless dataset. */
 };
 
 /* Stages lie in an array beside the nodes, so a node's inputs lead to stages as well. */

@@ -15,7 +15,7 @@ static enum tfs_code trace_body(const struct tfs_pipeline *caller, struct tfs_bo
 {
     if (body->traced && !(results & ~body->decisive_results))
         return TFS_OK;
-    if (results == 0 && !body->pipeline && !tfs_function_returns_variant(body->function))
+    if (results == 0 && !body->pipeline && !body->function->returns_variant)
         return TFS_OK;
     /* A function that the analysis left unread may hide calls of any depth. */
     if (caller->depth >= caller->graph->limits.depth)
@@ -28,7 +28,7 @@ static enum tfs_code trace_body(const struct tfs_pipeline *caller, struct tfs_bo
     body->decisive_results |= results;
 
     struct tfs_pipeline *pipeline = body->pipeline;
-    bool one_dataset = pipeline->result && tfs_function_returns_variant(body->function);
+    bool one_dataset = pipeline->result && body->function->returns_variant;
     for (size_t i = 0, result = 0; i < pipeline->graph->node_count; i++) {
         struct tfs_stage *stage = &pipeline->stages[i];
         if (stage->op->role == TFS_ROLE_RESULT)
@@ -46,7 +46,7 @@ static uint64_t decisive_results(const struct tfs_stage *stage)
     switch (stage->op->role) {
     case TFS_ROLE_MAP:
     case TFS_ROLE_BATCH: /* A component that is itself a dataset has components of its own. */
-        return stage->decisive && stage->body && tfs_function_returns_variant(stage->body->function)
+        return stage->decisive && stage->body && stage->body->function->returns_variant
                    ? ALL
                    : stage->decisive;
     case TFS_ROLE_EXPAND:

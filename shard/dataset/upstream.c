@@ -20,6 +20,7 @@ struct demand {
 struct place {
     struct demand demand;
     int64_t supply;      /* Like the count, but of one epoch, and of what a filter is offered. */
+    bool stacks;         /* Its elements can be dealt in blocks. */
     bool saves_work;     /* Moving a cut in blocks past this stage is possible, and worth it. */
     bool reaches_source; /* A cut of ELEMENTS would move from here all the way. */
 };
@@ -130,10 +131,10 @@ static bool is_worth_blocks(const struct mover *mover, const struct tfs_stage *s
 {
     bool saves = stage->traits & TFS_COMPUTES;
     for (size_t i = 0; i < stage->feeds; i++) {
-        bool goes_on = place_before(mover, stage, i)->saves_work;
-        if (!goes_on && !tfs_element_can_stack(tfs_element_of(tfs_stage_input(stage, i))))
+        const struct place *input = place_before(mover, stage, i);
+        if (!input->saves_work && !input->stacks)
             return false;
-        saves |= goes_on;
+        saves |= input->saves_work;
     }
     return saves;
 }
@@ -142,6 +143,8 @@ static void survey(const struct mover *mover, const struct tfs_stage *stage)
 {
     struct place *place = place_of(mover, stage);
     enum tfs_role role = stage->op->role;
+    place->stacks = stage->declarer == stage ? tfs_element_can_stack(tfs_element_of(stage))
+                                             : place_of(mover, stage->declarer)->stacks;
     place->supply = stage->count;
     if (stage->feeds > 0 && (tfs_stage_keeps_places(stage) || role == TFS_ROLE_REPEAT ||
                              role == TFS_ROLE_SHUFFLE || role == TFS_ROLE_FILTER))
@@ -169,9 +172,7 @@ static struct demand demand_before_batch(const struct mover *mover, const struct
     if (demand.need == RECORDS && !tfs_stage_drops_remainder(stage) &&
         !tfs_stage_stacks_batches(stage))
         return (struct demand){stage->op->role == TFS_ROLE_REBATCH ? RECORDS : ELEMENTS, 1};
-    bool worth_it =
-        input->saves_work ||
-        (stage->body && tfs_element_can_stack(tfs_element_of(tfs_stage_input(stage, 0))));
+    bool worth_it = input->saves_work || (stage->body && input->stacks);
     if (stage->op->role == TFS_ROLE_BATCH && demand.block == 1 && size > 0 && worth_it)
         return (struct demand){STRIDES, size};
     return (struct demand){NOTHING};

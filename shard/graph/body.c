@@ -1,10 +1,7 @@
 #include "shard/graph/body.h"
 
-#include "shard/graph/tensor.h"
-
 enum {
-    ARGUMENT_NAME = 1,
-    ARGUMENT_TYPE = 3,
+    ARGUMENT_NAME = 1
 };
 
 static size_t count_fields(struct tfs_slice in, uint32_t number)
@@ -90,15 +87,4 @@ enum tfs_code tfs_function_index(const struct tfs_graph *graph, const struct tfs
     if (add_nodes(out, err) != TFS_OK || tfs_graph_link(out, err) != TFS_OK)
         return tfs_error_prefix(err, "in function %s", TFS_QUOTE(function->name));
     return add_results(out, err);
-}
-
-bool tfs_function_returns_variant(const struct tfs_function *function)
-{
-    struct tfs_slice in = function->signature;
-    for (struct tfs_field field; tfs_wire_take(&in, &field);) {
-        if (tfs_field_is(&field, TFS_SIGNATURE_OUTPUT, TFS_WIRE_LEN) &&
-            tfs_wire_find_varint(field.payload, ARGUMENT_TYPE) == TFS_DT_VARIANT)
-            return true;
-    }
-    return false;
 }

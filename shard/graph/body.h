@@ -7,6 +7,3 @@
  * for each result. Both come in the order of the signature and have no bytes. */
 enum tfs_code tfs_function_index(const struct tfs_graph *graph, const struct tfs_function *function,
                                  struct tfs_graph *out, struct tfs_error *err);
-
-/* Whether a result has the type variant, as a dataset does. */
-bool tfs_function_returns_variant(const struct tfs_function *function);

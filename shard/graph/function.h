@@ -18,6 +18,7 @@ struct tfs_function {
     struct tfs_slice signature; /* Its OpDef. */
     struct tfs_slice name;
     bool stateful; /* TensorFlow's own mark: an op in it, or in what it calls, is stateful. */
+    bool returns_variant; /* Some result has that type, as a dataset does. */
 };
 
 struct tfs_library {

@@ -156,6 +156,18 @@ def test_draws_on_several_threads_are_left_downstream_or_refused(sidecar):
     assert hazards(explain(sidecar, dataset.take(9))) == {"racing_choice": "refused"}
 
 
+@pytest.mark.parametrize("ahead", [lambda d: d.prefetch(50), lambda d: d.map(tf.identity, 2)])
+def test_inner_datasets_that_run_ahead_race_in_a_plain_interleave(sidecar, ahead):
+    def sample(n):
+        numbers = Dataset.range(500 * n, 500 * n + 500)
+        return ahead(numbers.filter(lambda _: tf.random.uniform([]) < 0.5))
+
+    dataset = Dataset.range(12).interleave(sample, 4)
+    got = dealt(sidecar, dataset, "")
+    assert len(got) == len(set(got)) > 1000
+    assert hazards(explain(sidecar, dataset)) == {"racing_choice": "repaired"}
+
+
 def test_sloppy_options_are_overridden_upstream_of_the_shard(sidecar):
     def uneven_work(n):
         square = tf.ones(tf.fill([2], n % 4 * 60 + 1))
@@ -188,6 +200,56 @@ def test_endless_inner_datasets_hide_later_files_but_endless_labels_do_not(sidec
     assert hazards(explain(sidecar, hiding)) == {"positional": "fell_back"}
     labelled = names.flat_map(lambda n: Dataset.zip(read(n), Dataset.from_tensors(n).repeat()))
     assert explain(sidecar, labelled)["applied_policy"] == "file"
+
+
+@BOTH_MODES
+def test_endless_datasets_that_are_elements_hide_later_ones_too(sidecar, mode):
+    def endless(n):
+        return Dataset.range(5 * n, 5 * n + 5).repeat()
+
+    listed = Dataset.from_tensor_slices([endless(n) for n in range(4)])
+    for datasets in (listed, Dataset.range(4).map(endless)):
+        parts = shards(sidecar, datasets.interleave(lambda inner: inner, 2), f"mode={mode}")
+        assert sorted(r for part in parts for r in records(part.take(10))) == sorted(
+            3 * list(range(10))
+        )
+
+
+@BOTH_MODES
+def test_a_captured_shuffle_gives_each_element_the_order_that_it_would(sidecar, mode):
+    shuffled = Dataset.range(30).shuffle(30, seed=2)
+    dataset = Dataset.range(6).flat_map(lambda i: shuffled.take(3).map(lambda n: 100 * i + n))
+    whole = records(load(as_elsewhere(serialize(dataset)), dataset.element_spec))
+    assert dealt(sidecar, dataset, f"mode={mode}") == sorted(whole)
+
+
+def test_flat_map_can_undo_a_batch_or_a_window(sidecar, files):
+    def applied(dataset):
+        return explain(sidecar, dataset.filter(lambda n: tf.reduce_min(n) > 3))["applied_policy"]
+
+    batches, windows = read(files).batch(7), read(files).window(7)
+    assert applied(batches.flat_map(Dataset.from_tensor_slices)) == "file"
+    assert applied(windows.flat_map(lambda window: window)) == "file"
+    assert applied(batches.flat_map(Dataset.from_tensors)) == "data"
+    assert applied(windows.flat_map(lambda window: window.batch(7))) == "data"
+
+
+def test_a_take_after_a_hint_must_let_everything_through(sidecar):
+    hinted = Dataset.range(30).shard(HINT, HINT)
+    assert dealt(sidecar, hinted.take(30), "policy=hint") == list(range(30))
+    assert hazards(explain(sidecar, hinted.take(29), "policy=hint")) == {"positional": "refused"}
+
+
+def test_the_same_files_read_twice_stay_paired(sidecar, files):
+    def side(skipped):
+        return Dataset.from_tensor_slices(files).flat_map(
+            lambda name: tf.data.TextLineDataset(name).skip(skipped)
+        )
+
+    twice = Dataset.zip(read(files), read(files).map(tf.negative)).map(tf.add)
+    assert hazards(explain(sidecar, twice)) == {}
+    assert dealt(sidecar, twice, "") == [0] * 60
+    assert not explain(sidecar, Dataset.zip(side(0), side(1)))["exact"]
 
 
 def test_lists_that_are_shuffled_alike_stay_paired(sidecar, files):

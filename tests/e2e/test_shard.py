@@ -132,6 +132,15 @@ def test_calls_below_a_long_function_are_limited_too(sidecar):
     assert "too deep" in reply.json["message"]
 
 
+def test_a_wide_element_is_read_once_however_many_steps_pass_it_on(sidecar):
+    width, names = 60_000, [f"step{i}" for i in range(60_000)]
+    shapes, types = field(1, field(7, b"") * width), field(1, field(6, b"\x09" * width))
+    source = node(names[0], "MapDataset", "range", output_shapes=shapes, output_types=types)
+    steps = b"".join(node(b, "Identity", a) for a, b in zip(names, names[1:], strict=False))
+    graph = range_of(9) + source + steps + result(names[-1])
+    sidecar.post("/v1/shard?mode=fast&workers=3&index=0", graph).ok()
+
+
 def test_a_task_is_sharded_once(sidecar):
     graph = RECORDS.read_bytes()
     expected = sidecar.post("/v1/shard?workers=3&index=0", graph).ok().body

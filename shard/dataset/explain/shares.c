@@ -29,8 +29,7 @@ static int64_t count_steps(const struct tfs_plan *plan, int64_t worker, int64_t 
             count = j == 0 ? input : tfs_stage_join_counts(stage, count, input);
         }
         const struct tfs_cut *own = tfs_plan_step(plan, stage)->cut;
-        if (!own || own->kind != TFS_CUT_HINT)
-            count = tfs_stage_count(stage, count);
+        count = tfs_stage_count(stage, count);
         counts[tfs_stage_id(pipeline, stage)] = own ? dealt_to(plan, own, worker, count) : count;
     }
     return counts[tfs_stage_id(pipeline, pipeline->result)];
