@@ -16,6 +16,7 @@ struct tfs_pipeline {
     unsigned traits;          /* Of all stages together. */
     struct tfs_body *bodies;  /* One for each function of the library. */
     size_t depth;             /* Of the calls that led here, while it is being traced. */
+    bool traces_order;        /* In the second walk of steering.h. */
     bool sloppy_options;      /* Options say deterministic = False. */
 };
 

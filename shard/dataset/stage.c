@@ -129,8 +129,7 @@ static bool captures_reshuffling(const struct tfs_stage *stage)
 
 bool tfs_stage_is_positional(const struct tfs_stage *stage)
 {
-    if ((stage->steers && (stage->traits & TFS_SEEDED_NOISE)) ||
-        (stage->reshuffles && captures_reshuffling(stage)))
+    if (stage->samples || (stage->reshuffles && captures_reshuffling(stage)))
         return true;
     switch (stage->op->role) {
     case TFS_ROLE_SEQUENTIAL:

@@ -48,7 +48,8 @@ struct tfs_stage {
     uint16_t own;       /* Traits of the node itself... */
     uint16_t traits;    /* ...and together with those of its functions, however deep. */
 
-    bool steers;        /* Its random numbers decide which elements there are. */
+    bool steers;        /* Its random numbers decide which element comes where. */
+    bool samples;       /* They have a seed, and decide even which elements there are. */
     bool reshuffles;    /* Each pass over it comes in the next order that some seed gives. */
     bool holds_endless; /* Among its values, or those its function gets, is an endless dataset. */
 };

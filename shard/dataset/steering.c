@@ -1,5 +1,7 @@
 #include "shard/dataset/steering.h"
 
+#include "shard/dataset/element.h"
+
 #define ALL UINT64_MAX
 
 static enum tfs_code trace(struct tfs_pipeline *pipeline, bool *steers, struct tfs_error *err);
@@ -24,6 +26,7 @@ static enum tfs_code trace_body(const struct tfs_pipeline *caller, struct tfs_bo
                         TFS_QUOTE(body->function->name));
     TFS_TRY(tfs_body_open(caller, body, err));
     body->pipeline->depth = caller->depth + 1;
+    body->pipeline->traces_order = caller->traces_order;
     body->traced = true;
     body->decisive_results |= results;
 
@@ -67,8 +70,19 @@ static bool undoes_batch(const struct tfs_stage *stage)
     return input->op->role == TFS_ROLE_BATCH;
 }
 
+/* A function may have drawn the order of the rows, or their number, as in the first component. */
+static uint64_t decisive_rows(const struct tfs_pipeline *pipeline, const struct tfs_stage *stage)
+{
+    if (undoes_batch(stage))
+        return 0;
+    if (pipeline->traces_order)
+        return ALL;
+    return tfs_element_rows(tfs_element_of(tfs_stage_input(stage, 0))) < 0 ? bit(0) : 0;
+}
+
 /* Which components of a stage's input are, given which `arguments` of its functions are. */
-static uint64_t decisive_components(const struct tfs_stage *stage, size_t position,
+static uint64_t decisive_components(const struct tfs_pipeline *pipeline,
+                                    const struct tfs_stage *stage, size_t position,
                                     uint64_t arguments)
 {
     uint64_t any = stage->decisive ? ALL : 0;
@@ -86,8 +100,8 @@ static uint64_t decisive_components(const struct tfs_stage *stage, size_t positi
     case TFS_ROLE_BUCKET:
         return any | arguments;
     case TFS_ROLE_UNBATCH:
-    case TFS_ROLE_REBATCH: /* A function may have drawn how many rows there are, or their order. */
-        return undoes_batch(stage) ? stage->decisive : ALL;
+    case TFS_ROLE_REBATCH:
+        return stage->decisive | decisive_rows(pipeline, stage);
     case TFS_ROLE_ZIP:
         return any;
     case TFS_ROLE_MIX:
@@ -132,7 +146,7 @@ static enum tfs_code trace_stage(const struct tfs_pipeline *pipeline, struct tfs
     uint64_t values = has_decisive_values(stage, arguments) ? ALL : 0;
     for (size_t i = 0; i < stage->node->data_count; i++)
         tfs_stage_input(stage, i)->decisive |=
-            i < stage->feeds ? decisive_components(stage, i, arguments) : values;
+            i < stage->feeds ? decisive_components(pipeline, stage, i, arguments) : values;
     return TFS_OK;
 }
 
@@ -149,8 +163,24 @@ static enum tfs_code trace(struct tfs_pipeline *pipeline, bool *steers, struct t
     return TFS_OK;
 }
 
-enum tfs_code tfs_trace_steering(struct tfs_pipeline *pipeline, struct tfs_error *err)
+static enum tfs_code trace_sampling(struct tfs_pipeline *pipeline, struct tfs_error *err)
 {
     bool steers = false;
+    TFS_TRY(trace(pipeline, &steers, err));
+    for (size_t i = 0; i < pipeline->length; i++) {
+        struct tfs_stage *stage = pipeline->order[i];
+        stage->samples = stage->steers && (stage->traits & TFS_SEEDED_NOISE);
+    }
+    for (size_t i = 0; i < pipeline->graph->library->count; i++)
+        pipeline->bodies[i].traced = false;
+    return TFS_OK;
+}
+
+enum tfs_code tfs_trace_steering(struct tfs_pipeline *pipeline, struct tfs_error *err)
+{
+    if (pipeline->traits & TFS_SEEDED_NOISE)
+        TFS_TRY(trace_sampling(pipeline, err));
+    bool steers = false;
+    pipeline->traces_order = true;
     return trace(pipeline, &steers, err);
 }

@@ -130,6 +130,14 @@ def test_rows_that_a_function_shuffles_are_pinned(sidecar):
     assert dealt(sidecar, dataset, "") == list(range(64))
 
 
+def test_seeded_noise_on_whole_batches_leaves_the_file_shard_alone(sidecar, files):
+    def applied(function):
+        return explain(sidecar, read(files).batch(5).map(function).unbatch())["applied_policy"]
+
+    assert applied(lambda n: (n, tf.random.uniform(tf.shape(n), seed=1))) == "file"
+    assert applied(lambda n: n[tf.random.uniform(tf.shape(n), seed=1) < 0.5]) == "data"
+
+
 def test_a_branch_does_not_tell_how_many_elements_there_are(sidecar):
     def either(n):
         return tf.cond(n > 2, lambda: Dataset.range(1), lambda: Dataset.range(5))
