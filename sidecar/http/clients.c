@@ -4,9 +4,9 @@
 #include <sys/epoll.h>
 #include <unistd.h>
 
-/* A client must move this much in each period of limits.idle. */
 enum {
-    LEAST_PROGRESS_BYTES = 64 * 1024
+    LEAST_PROGRESS_BYTES = 64 * 1024, /* What a client must move in each period of limits.idle. */
+    SWEEP_MS = 250,
 };
 
 static struct tfs_http_client *first_of(const struct tfs_list *list)
@@ -28,23 +28,31 @@ static void disconnect(struct tfs_http_client *client)
     shutdown(client->fd, SHUT_RDWR);
 }
 
-/* Returns the time until the next one of the list is due. */
-static uint64_t disconnect_silent(struct tfs_http_clients *clients, struct tfs_list *list)
+static void disconnect_silent(struct tfs_http_clients *clients, struct tfs_list *list)
 {
     uint64_t now = uv_now(clients->api->loop), patience = clients->api->config->limits.idle_ms;
-    for (struct tfs_http_client *client; (client = first_of(list)); disconnect(client)) {
-        if (now - client->heard_ms < patience)
-            return patience - (now - client->heard_ms);
-    }
-    return patience;
+    for (struct tfs_http_client *client;
+         (client = first_of(list)) && now - client->heard_ms >= patience;)
+        disconnect(client);
 }
 
-static void on_timer(uv_timer_t *timer)
+/* The daemon's epoll is edge-triggered, and misses a hang-up that comes with the last bytes of an
+ * unfinished body. Shutting the side that has ended makes a new edge. */
+static void reveal_hangups(struct tfs_http_clients *clients)
+{
+    TFS_LIST_FOR_EACH (link, &clients->active) {
+        int fd = TFS_CONTAINER_OF(link, struct tfs_http_client, link)->fd;
+        if (recv(fd, &(char){0}, 1, MSG_PEEK | MSG_DONTWAIT) == 0)
+            shutdown(fd, SHUT_RD);
+    }
+}
+
+static void sweep(uv_timer_t *timer)
 {
     struct tfs_http_clients *clients = TFS_CONTAINER_OF(timer, struct tfs_http_clients, timer);
-    uint64_t idle = disconnect_silent(clients, &clients->idle);
-    uint64_t active = disconnect_silent(clients, &clients->active);
-    uv_timer_start(timer, on_timer, idle < active ? idle : active, 0);
+    disconnect_silent(clients, &clients->idle);
+    disconnect_silent(clients, &clients->active);
+    reveal_hangups(clients);
 }
 
 static void restart_timeout(struct tfs_http_client *client, struct tfs_list *list)
@@ -108,7 +116,7 @@ bool tfs_http_clients_open(struct tfs_http_clients *clients, struct tfs_api *api
     uv_poll_init(api->loop, &clients->hangups, clients->hangup_fd);
     uv_poll_start(&clients->hangups, UV_READABLE, on_hangups);
     uv_timer_init(api->loop, &clients->timer);
-    on_timer(&clients->timer);
+    uv_timer_start(&clients->timer, sweep, SWEEP_MS, SWEEP_MS);
     return true;
 }
 

@@ -126,6 +126,16 @@ def test_a_client_that_is_silent_or_never_reads_is_cut_off(serve):
         wait_for(lambda: sidecar.metrics()["inflight_bytes"] == 0)
 
 
+def test_a_hang_up_that_arrives_with_half_a_body_is_noticed(serve):
+    sidecar = serve(limits={"idle": "1h"})
+    sidecar.process.send_signal(signal.SIGSTOP)
+    with sidecar.open_socket() as connection:
+        connection.sendall(post_head("/v1/echo", 1000) + bytes(500))
+    sidecar.process.send_signal(signal.SIGCONT)
+    sidecar.get("/healthz").ok()
+    wait_for(lambda: sidecar.metrics()["inflight_bytes"] == 0)
+
+
 def test_idle_connections_make_room_for_a_probe(serve):
     sidecar = serve(prefix=["prlimit", "--nofile=128"])
     crowd = [sidecar.open_socket() for _ in range(300)]

@@ -79,5 +79,6 @@ class MixedLoad:
 def start_pair(serve, directory):
     """A leader with a store, and its follower. Abandoned groups soon expire."""
     common = {"workers": WORKERS, "collectives": {"idle_expiry": "2s"}}
+    common["limits"] = {"idle": "1h"}  # A timeout would hide a disconnect that went unnoticed.
     leader = serve(state=directory / "state.db", **common)
     return [leader, serve(leader=leader.grpc, **common).wait_ready()]
