@@ -66,7 +66,9 @@ static void on_result(void *context, const struct tfs_grpc_result *result)
 {
     struct tfs_leader_exchange *exchange = context;
     exchange->rpc = NULL;
-    exchange->requests->uplink->answering |= result->from_server;
+    struct tfs_uplink *uplink = exchange->requests->uplink;
+    if (result->from_server)
+        uplink->answered_ms = uv_now(uplink->api->loop);
     struct tfs_error err;
     if (result->code == TFS_OK) {
         finish(exchange, result->reply, NULL);

@@ -16,6 +16,7 @@ enum {
 
 static void connect_next(uv_timer_t *timer);
 static void poll_leader(struct tfs_uplink *uplink, bool may_wait);
+static void send_poll(struct tfs_uplink *uplink, bool may_wait, uint64_t patience_ms);
 
 const char *tfs_uplink_leader(const struct tfs_uplink *uplink)
 {
@@ -237,9 +238,11 @@ static void on_polled(void *context, const struct tfs_grpc_result *result)
         follow_tensorflow(uplink);
         return;
     }
-    /* The heartbeat is only stuck behind other replies. */
-    if (result->code == TFS_DEADLINE_EXCEEDED && uplink->answering) {
-        poll_leader(uplink, false);
+    /* The heartbeat may only be stuck behind other replies, so the lease runs from the last one. */
+    uint64_t now = uv_now(uplink->api->loop);
+    uint64_t trusted_until = uplink->answered_ms + uplink->api->config->lease_ms;
+    if (result->code == TFS_DEADLINE_EXCEEDED && uplink->answered_ms && now < trusted_until) {
+        send_poll(uplink, false, trusted_until - now);
         return;
     }
     if (result->code != TFS_OK) {
@@ -260,7 +263,7 @@ static void on_polled(void *context, const struct tfs_grpc_result *result)
     tfs_arena_free(&arena);
 }
 
-static void poll_leader(struct tfs_uplink *uplink, bool may_wait)
+static void send_poll(struct tfs_uplink *uplink, bool may_wait, uint64_t patience_ms)
 {
     const struct tfs_config *config = uplink->api->config;
     Tfsidecar__V1__FollowRequest follow = TFSIDECAR__V1__FOLLOW_REQUEST__INIT;
@@ -270,12 +273,9 @@ static void poll_leader(struct tfs_uplink *uplink, bool may_wait)
     uint8_t packed[64];
     struct tfs_slice message = {(char *)packed, protobuf_c_message_pack(&follow.base, packed)};
 
-    /* A candidate gets less patience than a leader, so that a stuck one does not hide the rest. */
-    bool brief =
-        !uplink->connected && config->lease_ms > LEAST_PATIENCE_MS && candidate_count(uplink) > 1;
     struct tfs_grpc_request request = {
         .path = TFS_RPC("Follow"),
-        .timeout_ms = follow.wait_ms + (brief ? LEAST_PATIENCE_MS : config->lease_ms),
+        .timeout_ms = follow.wait_ms + patience_ms,
         .done = on_polled,
         .context = uplink,
     };
@@ -283,10 +283,18 @@ static void poll_leader(struct tfs_uplink *uplink, bool may_wait)
     tfs_grpc_cancel(uplink->poll);
     uplink->poll = NULL;
     uplink->poll_waits = may_wait;
-    uplink->answering = false;
+    uplink->answered_ms = 0;
     struct tfs_error err;
     if (tfs_grpc_unary(uplink->channel, &request, message, &uplink->poll, &err) != TFS_OK)
         drop(uplink, err.message);
+}
+
+static void poll_leader(struct tfs_uplink *uplink, bool may_wait)
+{
+    /* A candidate gets less patience than a leader, so that a stuck one does not hide the rest. */
+    uint64_t lease_ms = uplink->api->config->lease_ms;
+    bool brief = !uplink->connected && lease_ms > LEAST_PATIENCE_MS && candidate_count(uplink) > 1;
+    send_poll(uplink, may_wait, brief ? LEAST_PATIENCE_MS : lease_ms);
 }
 
 void tfs_uplink_verify(struct tfs_uplink *uplink)

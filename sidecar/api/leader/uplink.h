@@ -21,7 +21,7 @@ struct tfs_uplink {
     struct tfs_grpc_channel *channel;
     struct tfs_grpc_rpc *poll;
     bool poll_waits;
-    bool answering; /* The leader has answered some other call since the poll began. */
+    uint64_t answered_ms; /* When the leader last answered a call other than the poll; or 0. */
     uv_timer_t timer;
     Tfsidecar__V1__FeedPosition position;
 
