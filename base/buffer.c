@@ -5,8 +5,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "base/huge_pages.h"
-
 enum {
     SMALLEST_CAPACITY = 64
 };
@@ -14,7 +12,7 @@ enum {
 static char *resized(const struct tfs_buffer *buffer, size_t capacity)
 {
     if (!buffer->arena)
-        return tfs_prefer_huge_pages(realloc(buffer->data, capacity));
+        return realloc(buffer->data, capacity);
     char *data = tfs_arena_alloc(buffer->arena, capacity);
     if (data && buffer->data)
         memcpy(data, buffer->data, buffer->len);

@@ -9,6 +9,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/huge_pages.h"
+
 static enum tfs_code fail_on(const char *verb, const char *path, struct tfs_error *err)
 {
     int cause = errno;
@@ -32,6 +34,8 @@ static enum tfs_code read_all(int fd, const char *path, uint64_t limit, struct t
         char *end = tfs_buffer_reserve(out, wanted);
         if (!end)
             return tfs_out_of_memory(err);
+        if (!out->arena)
+            tfs_prefer_huge_pages(out->data);
         ssize_t got = read(fd, end, out->capacity - out->len);
         if (got == 0)
             return TFS_OK;
