@@ -12,6 +12,7 @@ from harness.tensorflow_workers import tensorflow_leader
 
 GROUP_CLIENT = Path(PROGRAM).parent / "tests/bench/group_client"
 ROUNDS = 7
+LARGE_ROUNDS = 3
 
 
 def cpu_seconds(pid):
@@ -29,9 +30,9 @@ def form_with_python(address, pid):
 
 def compare_with_tensorflow():
     with tensorflow_leader() as (address, pid):
-        theirs = [form_with_python(address, pid) for _ in range(2)]
+        theirs = [form_with_python(address, pid) for _ in range(LARGE_ROUNDS)]
     with Sidecar() as sidecar:
-        ours = [form_with_python(sidecar.grpc, sidecar.process.pid) for _ in range(2)]
+        ours = [form_with_python(sidecar.grpc, sidecar.process.pid) for _ in range(LARGE_ROUNDS)]
     for column, (name, goal) in enumerate([("sooner than", 5), ("on less CPU time than", 50)]):
         our, their = (min(run[column] for run in runs) for runs in (ours, theirs))
         report(

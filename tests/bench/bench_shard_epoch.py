@@ -15,7 +15,7 @@ from harness.sidecar import run
 Dataset = tf.data.Dataset
 ORACLE = Path(os.environ["ORACLES"], "shard_oracle")
 RANDOM = np.random.default_rng(0)
-ROUNDS = 2
+ROUNDS = 4
 
 
 def in_memory(_):
@@ -63,10 +63,9 @@ def compare(title, dataset, directory):
     whole.write_bytes(serialize(dataset))
     subprocess.run([ORACLE, "file_or_data", "8", "7", whole, theirs], check=True)
     run("shard", "--mode", "fast", "--workers", 8, "--index", 7, whole, "-o", ours, check=True)
-    fast, stock = (
-        min(epoch_seconds(graph, dataset.element_spec) for _ in range(ROUNDS))
-        for graph in (ours, theirs)
-    )
+    spec = dataset.element_spec
+    rounds = [[epoch_seconds(graph, spec) for graph in (ours, theirs)] for _ in range(ROUNDS)]
+    fast, stock = map(min, zip(*rounds, strict=True))
     detail = f"{fast:.2f} s against {stock:.2f} s"
     report(f"epoch of {title}: less CPU in mode fast", stock / fast, "x", at_least=6, detail=detail)
 
