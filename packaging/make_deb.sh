@@ -11,13 +11,13 @@ root=debian/tfsidecar
 
 strip --strip-unneeded $root/usr/bin/tfsidecar
 gzip -9n $root/usr/share/man/man1/tfsidecar.1
-mv $root/usr/share/doc/tfsidecar/LICENSE $root/usr/share/doc/tfsidecar/copyright
+cp $root/usr/share/doc/tfsidecar/LICENSE $root/usr/share/doc/tfsidecar/copyright
 
 # dpkg-shlibdeps runs only beside a debian/control, though it needs nothing from it.
 touch debian/control
+mkdir $root/DEBIAN
 depends=$(dpkg-shlibdeps -O $root/usr/bin/tfsidecar)
 
-mkdir $root/DEBIAN
 cat >$root/DEBIAN/control <<CONTROL
 Package: tfsidecar
 Version: $version

@@ -29,7 +29,7 @@ static const char closing[] =
     ".SH FILES\n"
     "Under the installation's prefix:\n"
     ".TP\n.I share/doc/tfsidecar/\nThe manual.\n"
-    ".TP\n.I share/tfsidecar/\nSample configs, the .proto files and the OpenAPI description.\n";
+    ".TP\n.I share/tfsidecar/\nSample configs and graphs, the .proto files and OpenAPI.\n";
 
 static void print_escaped(const char *text)
 {

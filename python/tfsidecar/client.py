@@ -144,9 +144,13 @@ class Sidecar:
 
     def shard_graph(self, graph: bytes, **choices: str | int | None) -> bytes:
         """One worker's share of a serialized GraphDef. `choices` are as for `tfsidecar.shard`."""
+        return self._shard(graph, **choices)
+
+    def _shard(self, graph: bytes, **choices: str | int | None) -> bytes:
+        """Warnings point at the line that called this function's caller."""
         shard, headers = self._http.send("POST", "/v1/shard", choices, graph)
         for warning in headers.get_all("Tfsidecar-Warning", []):
-            warnings.warn(warning, ShardWarning, stacklevel=2)
+            warnings.warn(warning, ShardWarning, stacklevel=3)
         return shard
 
     def explain_graph(self, graph: bytes, **choices: str | int | None) -> Plan:

@@ -31,7 +31,7 @@ def shard(
     """
     import tensorflow as tf
 
-    graph = as_sidecar(sidecar).shard_graph(
+    graph = as_sidecar(sidecar)._shard(
         _serialize(dataset),
         policy=policy,
         mode=mode,

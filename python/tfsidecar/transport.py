@@ -58,7 +58,7 @@ class Transport:
             raise Error("DEADLINE_EXCEEDED", f"no answer from {self.url} in time") from cause
         except (OSError, http.client.HTTPException) as cause:
             advice = "start `tfsidecar serve`, or set TFSIDECAR_URL to its HTTP address"
-            raise Error("UNAVAILABLE", f"cannot call {self.url} ({cause!r}); {advice}") from cause
+            raise Error("UNAVAILABLE", f"cannot call {self.url} ({cause}); {advice}") from cause
         finally:
             connection.close()
         if response.status != 200:

@@ -30,6 +30,10 @@ static enum tfs_code name_the_format(struct tfs_slice bytes, struct tfs_error *e
                         "send a binary GraphDef, as from SerializeToString()");
     if (tfs_slice_starts(bytes, "\x1f\x8b"))
         return tfs_fail(err, TFS_INVALID_ARGUMENT, "the graph is gzip data; decompress it first");
+    /* Every node begins with a line feed, and curl -d drops those. */
+    if (!memchr(bytes.ptr, '\n', bytes.len))
+        return tfs_fail(err, TFS_INVALID_ARGUMENT, "%s; with curl, use --data-binary and not -d",
+                        err->message);
     return err->code;
 }
 

@@ -74,6 +74,8 @@ static enum tfs_exit refuse_option(const struct tfs_arguments *arguments, const 
     tfs_nearest_offer(&nearest, "help");
     for (size_t i = 0; i < arguments->command->option_count; i++)
         tfs_nearest_offer(&nearest, arguments->command->options[i].name);
+    if (2 * nearest.distance > name.len)
+        return tfs_usage_error(arguments, "unknown option %s", TFS_QUOTE(typed));
     return tfs_usage_error(arguments, "unknown option %s; the nearest is --%s", TFS_QUOTE(typed),
                            nearest.name);
 }

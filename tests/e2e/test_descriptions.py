@@ -77,6 +77,7 @@ def test_version():
         (["serve", "--cnofig=x"], "the nearest is --config"),
         (["serve", "--config"], "needs a value"),
         (["serve", "config.yaml"], "unexpected argument"),
+        (["status", "--url", "x"], "unknown option '--url'\nUsage:"),
         (["check"], "--config is required"),
     ],
 )

@@ -7,7 +7,7 @@ import subprocess
 import time
 
 import pytest
-from harness.sidecar import PATIENCE, PROGRAM, post_head, wait_for
+from harness.sidecar import PATIENCE, PROGRAM, ROOT, post_head, wait_for
 
 PROTOBUF = "application/x-protobuf"
 
@@ -28,6 +28,12 @@ def test_a_bare_curl_posts_json(serve):
     sidecar = serve(workers=["a:%port%", "b:%port%"])
     command = ["curl", "-sS", "-d", '{"address": "b:1"}', f"{sidecar.url}/v1/workers"]
     assert '"index": 1, "num_workers": 2' in subprocess.check_output(command, text=True)
+
+
+def test_a_graph_that_curl_mangled_gets_a_hint(serve):
+    url = f"{serve().url}/v1/shard?workers=2&index=0"
+    command = ["curl", "-sS", "-d", f"@{ROOT}/examples/records.pb", url]
+    assert "--data-binary" in subprocess.check_output(command, text=True)
 
 
 def test_protobuf_follows_content_type_and_accept(serve):
