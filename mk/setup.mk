@@ -5,9 +5,9 @@ BUILD_PACKAGES := gcc libc6-dev protobuf-c-compiler libprotobuf-c-dev libmicroht
 	libsqlite3-dev libgnutls28-dev libunistring-dev curl
 TEST_PACKAGES := libcmocka-dev python3-pytest python3-pytest-xdist python3-grpcio \
 	python3-protobuf python3-yaml protobuf-compiler openssl etcd-server etcd-client git \
-	python3-pip python3-venv dpkg-dev
+	python3-pip python3-venv dpkg-dev graphviz
 # For lint, conformance, bench and fuzz: `make setup-dev`.
-DEV_PACKAGES := g++ clang clang-format clang-tidy libclang-rt-dev graphviz wrk \
+DEV_PACKAGES := g++ clang clang-format clang-tidy libclang-rt-dev wrk \
 	chromium prometheus
 
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
