@@ -28,7 +28,7 @@ def main():
     with contextlib.ExitStack() as stack:
         directory = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         sidecars = start_pair(lambda **config: stack.enter_context(Sidecar(**config)), directory)
-        at_rest = sum(sidecar.descriptors() for sidecar in sidecars)
+        at_rest = {sidecar: sidecar.descriptors() for sidecar in sidecars}
         load = MixedLoad(sidecars)
         fifth = SECONDS // 5
         for role, memory in zip(("leader", "follower"), sample_memory(load, sidecars), strict=True):
@@ -39,8 +39,8 @@ def main():
             name = f"Mixed load: {role}'s memory, last fifth / second fifth"
             report(name, late / early, "x", at_most=1.1, detail=detail)
         time.sleep(1)
-        leaked = sum(sidecar.descriptors() for sidecar in sidecars) - at_rest
-        report("Mixed load: descriptors left open", max(leaked, 0), "", at_most=0)
+        leaked = sum(len(sidecar.descriptors() - old) for sidecar, old in at_rest.items())
+        report("Mixed load: descriptors left open", leaked, "", at_most=0)
 
 
 if __name__ == "__main__":

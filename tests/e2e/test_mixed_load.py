@@ -11,5 +11,6 @@ def test_a_mixed_load_with_disconnects_leaves_nothing_behind(serve, tmp_path):
     for _ in range(400):
         load.step()
     for sidecar, descriptors in zip(sidecars, at_rest, strict=True):
-        wait_for(lambda s=sidecar, most=descriptors: s.descriptors() <= most, "sockets to close")
-        assert sidecar.metrics()["inflight_bytes"] == 0
+        # The server may take a moment to notice the last hang-up.
+        wait_for(lambda s=sidecar: s.metrics()["inflight_bytes"] == 0, "bodies to be released")
+        wait_for(lambda s=sidecar, old=descriptors: s.descriptors() <= old, "sockets to close")

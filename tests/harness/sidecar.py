@@ -1,5 +1,6 @@
 """The built program, as a command and as a server on loopback."""
 
+import contextlib
 import http.client
 import json
 import os
@@ -36,7 +37,22 @@ def wait_for(condition, what="the condition", seconds=PATIENCE):
 
 
 def free_port():
-    """For a port that must be known in advance or survive a restart. Otherwise listen on 0."""
+    """For a port that must be known in advance or survive a restart. Otherwise listen on 0.
+
+    It lies below the range that the kernel hands out, and a claim keeps other tests off it until
+    this process ends, so nobody takes it between this call and its use.
+    """
+    first_ephemeral = int(Path("/proc/sys/net/ipv4/ip_local_port_range").read_text().split()[0])
+    for port in range(first_ephemeral - 1, 1023, -1):
+        claim = socket.socket(socket.AF_UNIX)
+        try:
+            claim.bind(f"\0tfsidecar-test-port-{port}")
+            socket.create_server(("127.0.0.1", port)).close()
+        except OSError:
+            claim.close()
+        else:
+            claim.detach()
+            return port
     with socket.create_server(("127.0.0.1", 0)) as listener:
         return listener.getsockname()[1]
 
@@ -163,7 +179,12 @@ class Sidecar:
         return int(re.search(rf"{field}:\s+(\d+)", status)[1])
 
     def descriptors(self):
-        return len(os.listdir(f"/proc/{self.process.pid}/fd"))
+        """What is open, by identity: in a count, a socket that closes would hide one that leaks."""
+        opened = set()
+        for link in Path(f"/proc/{self.process.pid}/fd").iterdir():
+            with contextlib.suppress(FileNotFoundError):
+                opened.add((link.name, os.readlink(link)))
+        return opened
 
     def kill(self):
         self.process.kill()
