@@ -50,9 +50,11 @@ enum tfs_code tfs_report_make(struct tfs_slice graph, const struct tfs_shard_opt
     struct tfs_plan *plan, *tensorflow;
     TFS_TRY(tfs_shard_plan(graph, options, arena, &plan, err));
     TFS_TRY(tfs_plan_make(plan->pipeline, &as_tensorflow, &tensorflow, err));
-    *out = (struct tfs_plan_report){plan, tensorflow};
-    return list_rows(out, arena) && tfs_report_share_out(out, arena) ? TFS_OK
-                                                                     : tfs_out_of_memory(err);
+    *out = (struct tfs_plan_report){plan, tensorflow, tfs_report_costs(plan, arena),
+                                    tfs_report_costs(tensorflow, arena)};
+    bool made = out->costs && out->tensorflow_costs && list_rows(out, arena) &&
+                tfs_report_share_out(out, arena);
+    return made ? TFS_OK : tfs_out_of_memory(err);
 }
 
 void tfs_report_count(struct tfs_buffer *out, int64_t count, const char *unit)

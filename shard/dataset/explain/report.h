@@ -22,6 +22,8 @@ struct tfs_row {
 struct tfs_plan_report {
     const struct tfs_plan *plan;
     const struct tfs_plan *tensorflow; /* The same request in that mode. */
+    const char **costs;                /* By finding: see tfs_report_costs. */
+    const char **tensorflow_costs;
 
     struct tfs_row *rows; /* In the order of the pipeline. */
     size_t row_count;
@@ -41,6 +43,10 @@ enum tfs_code tfs_report_make(struct tfs_slice graph, const struct tfs_shard_opt
 
 /* shares.c: fills in the members from `shares` on. False when out of memory. */
 bool tfs_report_share_out(struct tfs_plan_report *report, struct tfs_arena *arena);
+
+/* costs.c: for each finding, a phrase such as "each record comes 3 times"; empty unless the harm
+ * remains and has a figure. NULL when out of memory. */
+const char **tfs_report_costs(const struct tfs_plan *plan, struct tfs_arena *arena);
 
 static inline size_t tfs_report_row_of(const struct tfs_plan_report *report,
                                        const struct tfs_stage *stage)

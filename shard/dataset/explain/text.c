@@ -118,20 +118,24 @@ static void print_shares(const struct tfs_plan_report *report, struct tfs_buffer
                           (long long)report->max_workers);
 }
 
-static void print_finding(const struct tfs_finding *finding, struct tfs_buffer *out)
+static void print_finding(const struct tfs_finding *finding, const char *cost,
+                          struct tfs_buffer *out)
 {
     struct tfs_buffer text = {0};
     tfs_finding_describe(finding, &text);
     tfs_buffer_printf(&text, ".");
     wrap(out, "  - ", tfs_buffer_slice(&text));
+    if (*cost)
+        wrap(out, "    Cost: ", tfs_slice_of(cost));
     if (finding->outcome != TFS_OUTCOME_FELL_BACK || tfs_finding_warns(finding))
         wrap(out, "    Fix: ", tfs_slice_of(tfs_hazard_fix(finding->hazard)));
     out->failed |= text.failed;
     tfs_buffer_free(&text);
 }
 
-static void print_tensorflow(const struct tfs_plan *plan, struct tfs_buffer *out)
+static void print_tensorflow(const struct tfs_plan_report *report, struct tfs_buffer *out)
 {
+    const struct tfs_plan *plan = report->tensorflow;
     tfs_buffer_printf(out, "\nTensorFlow's own rewrite\n");
     if (plan->exact)
         tfs_buffer_printf(out, "  is exact too.\n");
@@ -139,7 +143,7 @@ static void print_tensorflow(const struct tfs_plan *plan, struct tfs_buffer *out
         tfs_buffer_printf(out, "  finds no files to shard, and fails.\n");
     for (size_t i = 0; i < plan->finding_count; i++) {
         if (tfs_report_faults(&plan->findings[i]))
-            print_finding(&plan->findings[i], out);
+            print_finding(&plan->findings[i], report->tensorflow_costs[i], out);
     }
 }
 
@@ -154,7 +158,7 @@ void tfs_report_text(const struct tfs_plan_report *report, struct tfs_buffer *ou
     if (plan->finding_count > 0)
         tfs_buffer_printf(out, "\nFindings\n");
     for (size_t i = 0; i < plan->finding_count; i++)
-        print_finding(&plan->findings[i], out);
+        print_finding(&plan->findings[i], report->costs[i], out);
     if (plan->options.mode != TFS_MODE_TENSORFLOW)
-        print_tensorflow(report->tensorflow, out);
+        print_tensorflow(report, out);
 }

@@ -89,7 +89,7 @@ static Tfsidecar__V1__ShardShare *share_of(struct builder *builder, const struct
 }
 
 static Tfsidecar__V1__ShardFinding *finding_of(struct builder *builder,
-                                               const struct tfs_finding *finding)
+                                               const struct tfs_finding *finding, const char *cost)
 {
     Tfsidecar__V1__ShardFinding *message = allocate(builder, 1, sizeof *message);
     if (!message)
@@ -101,6 +101,7 @@ static Tfsidecar__V1__ShardFinding *finding_of(struct builder *builder,
     message->outcome = (char *)tfs_outcome_name(finding->outcome);
     message->node = name_of(builder, finding->stage->node->name);
     message->message = string_of(builder, &text);
+    message->cost = (char *)cost;
     message->fix = (char *)tfs_hazard_fix(finding->hazard);
     return message;
 }
@@ -124,11 +125,12 @@ static void add_lists(struct builder *builder, Tfsidecar__V1__Explanation *out)
     for (size_t i = 0; i < report->share_count; i++)
         out->shares[out->n_shares++] = share_of(builder, &report->shares[i]);
     for (size_t i = 0; i < plan->finding_count; i++)
-        out->findings[out->n_findings++] = finding_of(builder, &plan->findings[i]);
+        out->findings[out->n_findings++] =
+            finding_of(builder, &plan->findings[i], report->costs[i]);
     for (size_t i = 0; i < tensorflow->finding_count; i++) {
         if (tfs_report_faults(&tensorflow->findings[i]))
             out->tensorflow_findings[out->n_tensorflow_findings++] =
-                finding_of(builder, &tensorflow->findings[i]);
+                finding_of(builder, &tensorflow->findings[i], report->tensorflow_costs[i]);
     }
 }
 
