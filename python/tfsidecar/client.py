@@ -36,7 +36,7 @@ class Sidecar:
     ) -> None:
         token_file = token_file or _variable("TOKEN_FILE")
         if token is None and token_file:
-            token = Path(token_file).read_text(encoding="utf-8-sig")
+            token = _read_token(token_file)
         tls = _tls_context(
             ca_file or _variable("CA_FILE"),
             cert_file or _variable("CERT_FILE"),
@@ -166,12 +166,30 @@ def _variable(name: str) -> str | None:
     return os.environ.get(f"TFSIDECAR_{name}") or None
 
 
+def _read_token(path: File) -> str:
+    try:
+        return Path(path).read_text(encoding="utf-8-sig")
+    except (OSError, UnicodeError) as error:
+        raise Error(
+            "INVALID_ARGUMENT",
+            f"cannot read a token from {path}: {error}; token_file or TFSIDECAR_TOKEN_FILE "
+            "must name a UTF-8 copy of the sidecar's access.token_file",
+        ) from error
+
+
 def _tls_context(ca: File | None, cert: File | None, key: File | None) -> ssl.SSLContext | None:
     if not ca and not cert:
         return None
-    context = ssl.create_default_context(cafile=ca)
-    if cert:
-        context.load_cert_chain(cert, key)
+    try:
+        context = ssl.create_default_context(cafile=ca)
+        if cert:
+            context.load_cert_chain(cert, key)
+    except OSError as error:
+        files = ", ".join(str(file) for file in (ca, cert, key) if file)
+        raise Error(
+            "INVALID_ARGUMENT",
+            f"cannot load {files}: {error}; ca_file, cert_file and key_file must name PEM files",
+        ) from error
     return context
 
 

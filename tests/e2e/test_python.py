@@ -132,3 +132,11 @@ def test_the_sdist_builds_a_wheel_that_works(serve, tmp_path):
     code = f"import tfsidecar; print(tfsidecar.Sidecar({serve(workers=['a']).url!r}).slots())"
     output = subprocess.check_output([sys.executable, "-Sc", code], env={"PYTHONPATH": wheel})
     assert b"entry='a'" in output
+
+
+@pytest.mark.parametrize("argument", ["token_file", "ca_file", "cert_file"])
+def test_a_credential_that_cannot_be_read_is_named(argument, tmp_path):
+    (tmp_path / "wide").write_text("secret", encoding="utf-16")
+    for path in (tmp_path / "absent", tmp_path / "wide"):
+        with pytest.raises(tfsidecar.Error, match=f"INVALID_ARGUMENT: .*{path.name}.*{argument}"):
+            tfsidecar.Sidecar(**{argument: path})
