@@ -134,6 +134,15 @@ static enum tfs_code require_loopback(const char *key, const char *text, struct 
                     key, TFS_QUOTE_STRING(text));
 }
 
+enum tfs_code tfs_access_check_exposure(const struct tfs_config *config, struct tfs_error *err)
+{
+    const struct tfs_access_config *rules = &config->access;
+    if (rules->token_file || rules->tls_require_client_cert || rules->allow_insecure)
+        return TFS_OK;
+    TFS_TRY(require_loopback("listen", config->listen, err));
+    return require_loopback("grpc_listen", config->grpc_listen, err);
+}
+
 static enum tfs_code load(struct tfs_access *access, const struct tfs_config *config,
                           struct tfs_error *err)
 {
@@ -144,10 +153,7 @@ static enum tfs_code load(struct tfs_access *access, const struct tfs_config *co
     if (rules->tls_cert_file || rules->tls_key_file)
         TFS_TRY(load_certificates(access, rules, err));
     TFS_TRY(load_networks(access, rules->tensorflow_networks, err));
-    if (rules->token_file || rules->tls_require_client_cert || rules->allow_insecure)
-        return TFS_OK;
-    TFS_TRY(require_loopback("listen", config->listen, err));
-    return require_loopback("grpc_listen", config->grpc_listen, err);
+    return tfs_access_check_exposure(config, err);
 }
 
 enum tfs_code tfs_access_open(const struct tfs_config *config, struct tfs_access **out,

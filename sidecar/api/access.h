@@ -14,6 +14,9 @@ enum tfs_code tfs_access_open(const struct tfs_config *config, struct tfs_access
                               struct tfs_error *err);
 void tfs_access_close(struct tfs_access *access);
 
+/* That refusal alone, which reads no file. */
+enum tfs_code tfs_access_check_exposure(const struct tfs_config *config, struct tfs_error *err);
+
 /* The one word in a token file, without what an editor puts around it. */
 enum tfs_code tfs_token_read(const char *path, struct tfs_arena *arena, const char **token,
                              struct tfs_error *err);

@@ -3,6 +3,7 @@
 
 #include <stdio.h>
 
+#include "sidecar/api/access.h"
 #include "sidecar/config/config.h"
 #include "sidecar/system/file.h"
 
@@ -25,6 +26,9 @@ static enum tfs_exit run(const struct tfs_arguments *arguments)
     struct tfs_config *config = NULL;
     struct tfs_error err;
     enum tfs_code code = tfs_config_load(tfs_argument(arguments, "config"), NULL, &config, &err);
+    /* Only a warning, since the flags of `serve` may name other listeners. */
+    if (code == TFS_OK && tfs_access_check_exposure(config, &err) != TFS_OK)
+        fprintf(stderr, "Warning: serve would not start here: %s\n", err.message);
     if (code == TFS_OK && config->workers.count == 0)
         fputs("The config is valid, but it lists no workers.\n", stderr);
     else if (code == TFS_OK)

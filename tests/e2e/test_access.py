@@ -179,3 +179,13 @@ def test_status_takes_credentials(serve, ours, token_file):
     assert "--ca-file" in run("status", sidecar.url).stderr
     assert run("status", *flags, sidecar.url).stderr.startswith("UNAUTHENTICATED: the token is")
     assert "is ready" in run("status", *flags, "--token-file", token_file, sidecar.url).stdout
+
+
+def test_check_warns_of_a_listener_that_serve_would_refuse(tmp_path):
+    config = tmp_path / "config.yaml"
+    config.write_text("workers: [a:1]\ngrpc_listen: 0.0.0.0:7071\n")
+    done = run("check", "--config", config)
+    assert (done.returncode, done.stdout) == (0, "0\ta:1\n")
+    assert "serve would not start" in done.stderr and "access.token_file" in done.stderr
+    config.write_text(config.read_text() + "access: {token_file: /not/on/this/machine}\n")
+    assert run("check", "--config", config).stderr == ""
