@@ -94,6 +94,7 @@ static void on_signal(uv_signal_t *handle, int number)
         tfs_api_drain(&process->api);
         tfs_listeners_drain(&process->listeners);
         uv_timer_start(&process->drain_timer, count_drain_tick, DRAIN_POLL_MS, DRAIN_POLL_MS);
+        uv_stop(handle->loop);
     }
 }
 
@@ -110,6 +111,8 @@ static void run_until_drained(struct process *process, uv_loop_t *loop)
             process->api.config->workers.count);
 
     mask_signals(SIG_UNBLOCK);
+    /* Until a signal stops it. Single turns would each cost one more poll after every write. */
+    uv_run(loop, UV_RUN_DEFAULT);
     while (!is_drained(process))
         uv_run(loop, UV_RUN_ONCE);
     mask_signals(SIG_BLOCK);
