@@ -27,7 +27,7 @@ COMPILE = $(CC) $(LANGUAGE) $(CPPFLAGS) $(WARNINGS) $(HARDENING) $(INSTRUMENT) $
 LINK = $(CC) $(INSTRUMENT) $(CFLAGS) -pie $(LDFLAGS) \
 	-Wl,-z,relro,-z,now,-z,noexecstack,-z,pack-relative-relocs,--as-needed
 LDLIBS := -lmicrohttpd -lprotobuf-c -luriparser -luv -lyaml -ljansson -lxxhash -lnghttp2 \
-	-lsqlite3 -lgnutls -lunistring -lm -pthread
+	-lsqlite3 -lgnutls -lunistring -lz -lm -pthread
 
 PROTOS := $(sort $(shell find proto -name '*.proto'))
 PROTO_SOURCES := $(PROTOS:proto/%.proto=$(GENERATED)/%.pb-c.c)

@@ -29,9 +29,9 @@ struct tfs_shared *tfs_shared_retain(struct tfs_shared *shared)
 
 void tfs_shared_release(struct tfs_shared *shared)
 {
-    while (shared && --shared->references == 0) {
-        struct tfs_shared *derived = shared->derived;
-        free(shared);
-        shared = derived;
-    }
+    if (!shared || --shared->references > 0)
+        return;
+    tfs_shared_release(shared->json);
+    tfs_shared_release(shared->gzip);
+    free(shared);
 }

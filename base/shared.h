@@ -6,8 +6,9 @@
 struct tfs_shared {
     size_t references;
     struct tfs_slice bytes;
-    /* The same content in another encoding, made at most once. This object owns it. */
-    struct tfs_shared *derived;
+    /* The same content in other encodings, each made at most once. This object owns them. */
+    struct tfs_shared *json;
+    struct tfs_shared *gzip;
 };
 
 /* A copy of `bytes` with one reference, or NULL. */

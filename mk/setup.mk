@@ -2,7 +2,7 @@
 
 BUILD_PACKAGES := gcc libc6-dev protobuf-c-compiler libprotobuf-c-dev libmicrohttpd-dev \
 	liburiparser-dev libuv1-dev libyaml-dev libjansson-dev libxxhash-dev libnghttp2-dev \
-	libsqlite3-dev libgnutls28-dev libunistring-dev curl
+	libsqlite3-dev libgnutls28-dev libunistring-dev zlib1g-dev curl
 TEST_PACKAGES := libcmocka-dev python3-pytest python3-pytest-xdist python3-grpcio \
 	python3-protobuf python3-yaml protobuf-compiler openssl etcd-server etcd-client git \
 	python3-pip python3-venv dpkg-dev graphviz

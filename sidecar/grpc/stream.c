@@ -259,9 +259,10 @@ void tfs_grpc_stream_write(struct tfs_grpc_stream *stream, struct tfs_slice byte
         resume(stream);
 }
 
-static void write_prefix(struct tfs_grpc_stream *stream, size_t size)
+static void write_prefix(struct tfs_grpc_stream *stream, size_t size, bool compressed)
 {
     struct tfs_grpc_prefix prefix = tfs_grpc_prefix((uint32_t)size);
+    prefix.bytes[0] = compressed;
     if (size > UINT32_MAX && takes_more(stream))
         give_up(stream);
     tfs_grpc_stream_write(stream, (struct tfs_slice){prefix.bytes, sizeof prefix.bytes});
@@ -269,19 +270,31 @@ static void write_prefix(struct tfs_grpc_stream *stream, size_t size)
 
 void tfs_grpc_stream_write_message(struct tfs_grpc_stream *stream, struct tfs_slice message)
 {
-    write_prefix(stream, message.len);
+    write_prefix(stream, message.len, false);
     tfs_grpc_stream_write(stream, message);
 }
 
-void tfs_grpc_stream_lend_message(struct tfs_grpc_stream *stream, const struct tfs_rope *message)
+static void lend(struct tfs_grpc_stream *stream, const struct tfs_rope *message, bool compressed)
 {
     if (message->failed && takes_more(stream))
         give_up(stream);
-    write_prefix(stream, message->len);
+    write_prefix(stream, message->len, compressed);
     if (takes_more(stream)) {
         stream->loan = message;
         stream->unsent += message->len;
     }
+}
+
+void tfs_grpc_stream_lend_message(struct tfs_grpc_stream *stream, const struct tfs_rope *message)
+{
+    lend(stream, message, false);
+}
+
+void tfs_grpc_stream_lend_gzip(struct tfs_grpc_stream *stream, const struct tfs_rope *message)
+{
+    tfs_grpc_stream_respond(stream,
+                            TFS_LITERAL(RESPONSE_HEADERS TFS_GRPC_ENTRY("grpc-encoding", "gzip")));
+    lend(stream, message, true);
 }
 
 void tfs_grpc_stream_consume(struct tfs_grpc_stream *stream, size_t count)

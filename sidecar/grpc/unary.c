@@ -4,6 +4,7 @@
 
 #include "sidecar/api/call.h"
 #include "sidecar/grpc/framing.h"
+#include "sidecar/grpc/gzip.h"
 
 /* Freed when the stream has closed and the call is done, whichever comes last. */
 struct exchange {
@@ -12,6 +13,7 @@ struct exchange {
     struct tfs_grpc_reader request;
     struct tfs_rope response;
     bool running;
+    bool accepts_gzip;
 };
 
 static struct exchange *exchange_of(struct tfs_grpc_stream *stream)
@@ -26,6 +28,22 @@ static void destroy(struct exchange *exchange)
     free(exchange);
 }
 
+static void succeed(struct exchange *exchange)
+{
+    struct tfs_call *call = &exchange->call;
+    const struct tfs_shared *gzip =
+        exchange->accepts_gzip && call->shared ? tfs_grpc_gzip(call->shared) : NULL;
+    exchange->response.arena = &call->arena;
+    if (gzip) {
+        tfs_rope_borrow(&exchange->response, gzip->bytes);
+        tfs_grpc_stream_lend_gzip(&exchange->stream, &exchange->response);
+    } else {
+        tfs_call_write_response(call, &exchange->response);
+        tfs_grpc_stream_lend_message(&exchange->stream, &exchange->response);
+    }
+    tfs_grpc_stream_succeed(&exchange->stream);
+}
+
 static void on_done(struct tfs_call *call)
 {
     struct exchange *exchange = TFS_CONTAINER_OF(call, struct exchange, call);
@@ -35,10 +53,7 @@ static void on_done(struct tfs_call *call)
     } else if (call->code != TFS_OK) {
         tfs_grpc_stream_fail(&exchange->stream, call->code, call->message);
     } else {
-        exchange->response.arena = &call->arena;
-        tfs_call_write_response(call, &exchange->response);
-        tfs_grpc_stream_lend_message(&exchange->stream, &exchange->response);
-        tfs_grpc_stream_succeed(&exchange->stream);
+        succeed(exchange);
     }
 }
 
@@ -101,6 +116,7 @@ enum tfs_code tfs_grpc_unary_accept(const struct tfs_grpc_arrival *arrival,
         return tfs_out_of_memory(err);
     tfs_call_init(&exchange->call, arrival->api, operation, on_done);
     exchange->call.timeout_ms = ahead_of(arrival->timeout_ms);
+    exchange->accepts_gzip = tfs_grpc_accepts_gzip(arrival->headers);
     tfs_grpc_stream_accept(&exchange->stream, arrival->connection, arrival->id, &events);
     return TFS_OK;
 }

@@ -59,8 +59,8 @@ bool tfs_http_reply_is_heavy(const struct tfs_http_reply *reply)
 
 static void encode_json(struct tfs_call *call, struct tfs_rope *body)
 {
-    if (call->code == TFS_OK && call->shared && call->shared->derived) {
-        tfs_rope_borrow(body, call->shared->derived->bytes);
+    if (call->code == TFS_OK && call->shared && call->shared->json) {
+        tfs_rope_borrow(body, call->shared->json->bytes);
         return;
     }
     struct tfs_buffer text = {.arena = &call->arena};
@@ -78,7 +78,7 @@ static void encode_json(struct tfs_call *call, struct tfs_rope *body)
     if (call->code != TFS_OK)
         tfs_json_print(&error.base, &text);
     else if (call->shared)
-        call->shared->derived = tfs_shared_new(tfs_buffer_slice(&text));
+        call->shared->json = tfs_shared_new(tfs_buffer_slice(&text));
     tfs_rope_borrow_buffer(body, &text);
 }
 

@@ -3,7 +3,9 @@
 import pytest
 from harness.collectives import failed_cases, join
 from harness.tensorflow_workers import (
+    CROWD,
     SOURCE,
+    in_a_crowd,
     run_job,
     tensorflow_leader,
     with_raw_ops,
@@ -33,6 +35,13 @@ def test_each_worker_may_have_a_sidecar_of_its_own(serve):
     sidecars = [leader, *(serve(leader=leader.grpc).wait_ready() for _ in range(2))]
     for _ in range(2):
         assert run_job(with_strategy, sidecars) == expected(0)
+
+
+def test_tensorflow_reads_a_member_list_that_is_long_enough_to_be_compressed(serve):
+    sidecar = serve()
+    others = [join(sidecar, 1, CROWD, task, rank_only=True) for task in range(1, CROWD)]
+    assert run_job(in_a_crowd, [sidecar]) == [[1]]
+    assert sorted(call.result()["rank"] for call in others) == list(range(1, CROWD))
 
 
 @pytest.fixture(scope="module")

@@ -1,5 +1,6 @@
 """The gRPC listener, against grpcio and against a client that breaks the rules."""
 
+import gzip
 import socket
 import struct
 
@@ -225,3 +226,22 @@ def test_large_messages_cross_tls(serve, tmp_path):
     large = pack((1, bytes(3 << 20)))
     with connect(sidecar.grpc, grpc.ssl_channel_credentials(authority.ca.read_bytes())) as channel:
         assert call(channel, ECHO, large) == large
+
+
+def test_a_long_member_list_is_compressed_for_those_who_accept_it(sidecar, channel):
+    size = 400
+    calls = [start(channel, COMPLETE_GROUP, join(77, size, task)) for task in range(size)]
+    (plain,) = {call.result() for call in calls}
+    assert all(device(task).encode() in plain for task in range(size))
+
+    def ask_again(accepted):
+        client = Http2(sidecar.grpc)
+        request = framed(join(77, size, 0))
+        return client.outcome(
+            client.request(COMPLETE_GROUP, request, grpc_accept_encoding=accepted)
+        )[0]
+
+    assert ask_again("identity,deflate") == framed(plain)
+    compressed = ask_again("identity, deflate, gzip")
+    assert compressed[0] == 1 and len(compressed) < len(plain) / 4
+    assert gzip.decompress(compressed[5:]) == plain

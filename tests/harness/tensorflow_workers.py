@@ -14,15 +14,20 @@ from harness.sidecar import PATIENCE
 PROCESSES = multiprocessing.get_context("forkserver")
 PROCESSES.set_forkserver_preload(["tensorflow"])
 SOURCE = 1
+CROWD = 400
 
 
-def with_raw_ops(tf, workers, index):
+def enable_collectives(tf, workers, index):
     from tensorflow.python.eager import context
 
     cluster = tf.train.ClusterSpec({"worker": workers}).as_cluster_def()
     context.context().enable_collective_ops(
         tf.train.ServerDef(cluster=cluster, job_name="worker", task_index=index, protocol="grpc")
     )
+
+
+def with_raw_ops(tf, workers, index):
+    enable_collectives(tf, workers, index)
     own = tf.constant([index + 1.0])
     group = {"group_key": 1, "group_size": len(workers)}
     total = tf.raw_ops.CollectiveReduceV2(
@@ -34,6 +39,13 @@ def with_raw_ops(tf, workers, index):
     else:
         sent = tf.raw_ops.CollectiveBcastRecvV2(shape=[1], T=tf.float32, instance_key=3, **group)
     return total, gathered, sent
+
+
+def in_a_crowd(tf, workers, index):
+    """Only joins: the other members are not TensorFlow."""
+    enable_collectives(tf, workers, index)
+    group = tf.raw_ops.CollectiveInitializeCommunicator(group_key=1, rank=0, group_size=CROWD)
+    return [tf.size(group)]
 
 
 def with_strategy(tf, workers, index):
