@@ -7,6 +7,7 @@
 
 #include <jansson.h>
 
+#include "base/rope.h"
 #include "proto/message.h"
 
 /* Appends the wire form of a JSON object to `out`. Blank text is the empty message. */
@@ -25,5 +26,10 @@ void tfs_json_print(const ProtobufCMessage *message, struct tfs_buffer *out);
 enum tfs_code tfs_wire_to_json(const ProtobufCMessageDescriptor *descriptor, struct tfs_slice bytes,
                                struct tfs_buffer *out, struct tfs_error *err);
 
-/* The same as a tree: a new reference, or NULL on any failure. */
+/* Appends a printed message with one more field, whose value is a printed message too. Borrows
+ * all three. `outer` must have some field. */
+void tfs_json_nest(struct tfs_slice outer, const char *name, struct tfs_slice inner,
+                   struct tfs_rope *out);
+
+/* A message in wire form as a tree: a new reference, or NULL on any failure. */
 json_t *tfs_json_of_wire(const ProtobufCMessageDescriptor *descriptor, struct tfs_slice bytes);

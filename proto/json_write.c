@@ -156,6 +156,21 @@ enum tfs_code tfs_wire_to_json(const ProtobufCMessageDescriptor *descriptor, str
     return code == TFS_OK && out->failed ? tfs_out_of_memory(err) : code;
 }
 
+void tfs_json_nest(struct tfs_slice outer, const char *name, struct tfs_slice inner,
+                   struct tfs_rope *out)
+{
+    const struct tfs_slice pieces[] = {
+        tfs_slice_head(outer, outer.len - strlen("}\n")),
+        TFS_LITERAL(", \""),
+        tfs_slice_of(name),
+        TFS_LITERAL("\": "),
+        tfs_slice_head(inner, inner.len - strlen("\n")),
+        TFS_LITERAL("}\n"),
+    };
+    for (size_t i = 0; i < TFS_COUNT(pieces); i++)
+        tfs_rope_borrow(out, pieces[i]);
+}
+
 json_t *tfs_json_of_wire(const ProtobufCMessageDescriptor *descriptor, struct tfs_slice bytes)
 {
     struct tfs_buffer text = {0};

@@ -197,6 +197,14 @@ void tfs_call_reply_shared(struct tfs_call *call, struct tfs_shared *response)
     answer(call);
 }
 
+void tfs_call_reply_sharing(struct tfs_call *call, const ProtobufCMessage *rest, uint32_t number,
+                            struct tfs_shared *field)
+{
+    call->shared = tfs_shared_retain(field);
+    call->shared_field = protobuf_c_message_descriptor_get_field(rest->descriptor, number);
+    tfs_call_reply(call, rest);
+}
+
 void tfs_call_finish(struct tfs_call *call, enum tfs_code code, const ProtobufCMessage *response,
                      const struct tfs_error *err)
 {
@@ -209,6 +217,11 @@ void tfs_call_finish(struct tfs_call *call, enum tfs_code code, const ProtobufCM
 void tfs_call_write_response(const struct tfs_call *call, struct tfs_rope *out)
 {
     tfs_rope_borrow(out, call->reply);
+    if (call->shared_field) {
+        struct tfs_rope field = {.arena = out->arena};
+        tfs_rope_borrow(&field, call->shared->bytes);
+        tfs_write_rope(out, call->shared_field->id, &field);
+    }
     if (call->operation->response_payload)
         tfs_write_rope(out, call->operation->response_payload, &call->reply_payload);
 }

@@ -36,7 +36,8 @@ struct tfs_call {
     const char *message;           /* If `code` is not TFS_OK. */
     struct tfs_slice reply;        /* The response in wire form, without its payload field. */
     struct tfs_rope reply_payload; /* The handler fills it before it replies. */
-    struct tfs_shared *shared;     /* What `reply` points into, if it is shared. */
+    struct tfs_shared *shared;     /* What many callers get: all of `reply`... */
+    const ProtobufCFieldDescriptor *shared_field; /* ...or this field, which `reply` lacks. */
 
     /* In the API's list until answered; then free for a module that holds the reply. */
     struct tfs_list link;
@@ -74,6 +75,10 @@ void tfs_call_reply_bytes(struct tfs_call *call, struct tfs_slice response);
 
 /* Takes a reference to a response that many callers get. */
 void tfs_call_reply_shared(struct tfs_call *call, struct tfs_shared *response);
+
+/* The same for a response of which they share one message: its last field, `number`. */
+void tfs_call_reply_sharing(struct tfs_call *call, const ProtobufCMessage *rest, uint32_t number,
+                            struct tfs_shared *field);
 
 void tfs_call_fail(struct tfs_call *call, const struct tfs_error *err);
 TFS_PRINTF(3, 4)

@@ -31,8 +31,8 @@ static void destroy(struct exchange *exchange)
 static void succeed(struct exchange *exchange)
 {
     struct tfs_call *call = &exchange->call;
-    const struct tfs_shared *gzip =
-        exchange->accepts_gzip && call->shared ? tfs_grpc_gzip(call->shared) : NULL;
+    bool compresses = exchange->accepts_gzip && call->shared && !call->shared_field;
+    const struct tfs_shared *gzip = compresses ? tfs_grpc_gzip(call->shared) : NULL;
     exchange->response.arena = &call->arena;
     if (gzip) {
         tfs_rope_borrow(&exchange->response, gzip->bytes);

@@ -8,6 +8,7 @@
 
 enum {
     BLOCK_BYTES = 256 * 1024,
+    SHARED_BLOCK_BYTES = 32 * 1024, /* A whole group may hold one each. */
     /* Response headers must fit in what the request left of the connection's pool. */
     FIELD_HEADER_BYTES = 6 * 1024,
     CLIENT_CLOSED_REQUEST = 499,
@@ -57,28 +58,55 @@ bool tfs_http_reply_is_heavy(const struct tfs_http_reply *reply)
     return is_json(reply) && !reply->call->shared && reply->call->reply.len > TFS_HEAVY_BYTES;
 }
 
-static void encode_json(struct tfs_call *call, struct tfs_rope *body)
+static enum tfs_code print_once(const ProtobufCMessageDescriptor *descriptor,
+                                struct tfs_shared *shared, struct tfs_error *err)
 {
-    if (call->code == TFS_OK && call->shared && call->shared->json) {
+    if (shared->json)
+        return TFS_OK;
+    struct tfs_buffer text = {0};
+    enum tfs_code code = tfs_wire_to_json(descriptor, shared->bytes, &text, err);
+    if (code == TFS_OK && !(shared->json = tfs_shared_new(tfs_buffer_slice(&text))))
+        code = tfs_out_of_memory(err);
+    tfs_buffer_free(&text);
+    return code;
+}
+
+/* Leaves `body` empty if it fails. */
+static enum tfs_code print_response(struct tfs_call *call, struct tfs_rope *body,
+                                    struct tfs_error *err)
+{
+    const ProtobufCFieldDescriptor *field = call->shared_field;
+    if (call->shared && !field) {
+        TFS_TRY(print_once(call->operation->response, call->shared, err));
         tfs_rope_borrow(body, call->shared->json->bytes);
-        return;
+        return TFS_OK;
     }
     struct tfs_buffer text = {.arena = &call->arena};
+    TFS_TRY(tfs_wire_to_json(call->operation->response, call->reply, &text, err));
+    if (call->shared) {
+        TFS_TRY(print_once(field->descriptor, call->shared, err));
+        tfs_json_nest(tfs_buffer_slice(&text), field->name, call->shared->json->bytes, body);
+    } else {
+        tfs_rope_borrow_buffer(body, &text);
+    }
+    return TFS_OK;
+}
+
+static void encode_json(struct tfs_call *call, struct tfs_rope *body)
+{
     struct tfs_error err;
     Tfsidecar__V1__Error error = TFSIDECAR__V1__ERROR__INIT;
     error.message = (char *)call->message;
-    if (call->code == TFS_OK &&
-        tfs_wire_to_json(call->operation->response, call->reply, &text, &err) != TFS_OK) {
-        tfs_buffer_free(&text);
+    if (call->code == TFS_OK) {
+        if (print_response(call, body, &err) == TFS_OK)
+            return;
         tfs_error_prefix(&err, "the reply has no JSON form, so ask for protobuf");
         call->code = TFS_INTERNAL;
         error.message = err.message;
     }
     error.code = (char *)tfs_code_name(call->code);
-    if (call->code != TFS_OK)
-        tfs_json_print(&error.base, &text);
-    else if (call->shared)
-        call->shared->json = tfs_shared_new(tfs_buffer_slice(&text));
+    struct tfs_buffer text = {.arena = &call->arena};
+    tfs_json_print(&error.base, &text);
     tfs_rope_borrow_buffer(body, &text);
 }
 
@@ -91,7 +119,7 @@ void tfs_http_reply_encode(struct tfs_http_reply *reply)
     else if (call->operation->response_payload)
         reply->body = call->reply_payload;
     else
-        tfs_rope_borrow(&reply->body, call->reply);
+        tfs_call_write_response(call, &reply->body);
 }
 
 static ssize_t read_body(void *context, uint64_t position, char *out, size_t room)
@@ -111,7 +139,8 @@ static struct MHD_Response *create_response(struct tfs_http_reply *reply)
     if (body->count <= 1 && body->len <= BLOCK_BYTES)
         return MHD_create_response_from_buffer(
             body->len, body->count ? (void *)body->pieces[0].ptr : NULL, MHD_RESPMEM_PERSISTENT);
-    size_t block = body->len < BLOCK_BYTES ? body->len : BLOCK_BYTES;
+    size_t block = reply->call->shared ? SHARED_BLOCK_BYTES : BLOCK_BYTES;
+    block = body->len < block ? body->len : block;
     return MHD_create_response_from_callback(body->len, block, read_body, reply, NULL);
 }
 

@@ -17,7 +17,8 @@ from harness.collectives import (
     join_request,
     wait_for_waiters,
 )
-from harness.sidecar import wait_for
+from harness.rpc import pack
+from harness.sidecar import SANITIZED, wait_for
 from oracle import check_collectives as oracle
 
 RESTARTS = {"on_restart": "new_generation"}
@@ -310,3 +311,26 @@ def test_oldest_broadcast_is_dropped_first_after_a_restart_too(serve, tmp_path):
     broadcast(sidecar.wait_ready(), 1, 2, source=0, instance=5)
     claim(sidecar, 1, 0, kind=BROADCAST, instance=1).result()
     claim(sidecar, 1, 0, kind=BROADCAST, instance=9).error("FAILED_PRECONDITION")
+
+
+def test_callers_of_the_combined_call_share_one_member_list(serve):
+    sidecar, size = serve(), 200
+    requests = [join_request(1, size, task) for task in range(size)]
+    for request in requests:
+        request["device_attributes"]["physical_device_desc"] = "x" * 2000
+    for call in [Call(sidecar, "/v1/groups/complete", {**r, "rank_only": True}) for r in requests]:
+        call.result()
+    group = sidecar.post("/v1/groups/complete", requests[0]).ok()
+    before = sidecar.memory_kib()
+
+    combined = [{"group": request, "instance": {}} for request in requests]
+    calls = [Call(sidecar, "/v1/params/complete", body) for body in combined]
+    replies = [call.result() for call in calls]
+    assert sorted(reply["rank"] for reply in replies) == list(range(size))
+    assert all(reply["group"] == group.json for reply in replies[::20])
+    assert SANITIZED or (sidecar.memory_kib("VmHWM") - before) * 1024 < size * len(group.body) / 3
+
+    binary = {"Accept": "application/x-protobuf"}
+    members = sidecar.post("/v1/groups/complete", requests[0], binary).ok().body
+    reply = sidecar.post("/v1/params/complete", combined[1], binary).ok().body
+    assert reply.startswith(pack((1, 1))) and reply.endswith(pack((3, members)))

@@ -104,13 +104,15 @@ static void reply_to_claim(const struct wait *wait, struct tfs_answer answer)
     Tfsidecar__V1__CompleteParamsResponse params = TFSIDECAR__V1__COMPLETE_PARAMS_RESPONSE__INIT;
     params.rank = wait->joined.rank;
     params.instance = &instance;
+    if (!wait->rank_only) {
+        tfs_call_reply_sharing(wait->call, &params.base, PARAMS_REPLY_GROUP_FIELD,
+                               wait->joined.bytes);
+        return;
+    }
     struct tfs_buffer reply = {0};
     tfs_message_pack(&params.base, &reply);
     size_t mark = tfs_write_begin(&reply, PARAMS_REPLY_GROUP_FIELD);
-    if (wait->rank_only)
-        tfs_reply_write_rank(wait->joined.bytes->bytes, wait->joined.rank, &reply);
-    else
-        tfs_buffer_append(&reply, wait->joined.bytes->bytes);
+    tfs_reply_write_rank(wait->joined.bytes->bytes, wait->joined.rank, &reply);
     tfs_write_end(&reply, mark);
     reply_with(wait->call, &reply);
 }
