@@ -7,7 +7,7 @@ TEST_PACKAGES := libcmocka-dev python3-pytest python3-pytest-xdist python3-grpci
 	python3-protobuf python3-yaml protobuf-compiler openssl etcd-server etcd-client git \
 	python3-pip python3-venv dpkg-dev graphviz
 # For lint, conformance, bench and fuzz: `make setup-dev`.
-DEV_PACKAGES := g++ clang clang-format clang-tidy libclang-rt-dev wrk \
+DEV_PACKAGES := g++ clang clang-format clang-tidy libclang-rt-dev wrk socat \
 	chromium prometheus
 
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
