@@ -66,8 +66,9 @@ void tfs_waiters_fail(struct tfs_waiters *waiters, struct tfs_waiter *waiter,
 void tfs_waiters_fail_all(struct tfs_waiters *waiters, struct tfs_list *list,
                           const struct tfs_error *err);
 
-/* In each refusal that leaves its caller joined. Their codes have other causes too, so a follower
- * knows them by these words, which must therefore stay the same in every release. */
+/* Opens each refusal that leaves its caller joined. Their codes have other causes too, so a
+ * follower knows them by these words, which must therefore stay the same in every release. Further
+ * on in a message they may be a caller's own text. */
 #define TFS_STILL_COUNTED "this member has been counted"
 
 /* The refusal of one more when `limit` are parked. */
