@@ -11,7 +11,7 @@ from harness.tensorflow_workers import (
     with_raw_ops,
     with_strategy,
 )
-from oracle import check_collectives as oracle
+from oracle.leader_checks.cases import CASES, STRICT_CASES, both_sources_hear_of_the_conflict
 
 RESTARTS = {"on_restart": "new_generation"}
 
@@ -51,14 +51,14 @@ def tensorflow():
 
 
 def test_the_ordinary_cases_are_what_tensorflow_does(tensorflow):
-    assert failed_cases(tensorflow, oracle.CASES) == []
+    assert failed_cases(tensorflow, CASES) == []
 
 
 def test_follower_works_in_front_of_tensorflows_leader(serve, tensorflow):
     follower = serve(leader=tensorflow).wait_ready()
     # TensorFlow's leader never tells the first source of a second, and a follower cannot know.
-    strict = [c for c in oracle.STRICT_CASES if c is not oracle.both_sources_hear_of_the_conflict]
-    assert failed_cases(follower.grpc, oracle.CASES + strict) == []
+    strict = [c for c in STRICT_CASES if c is not both_sources_hear_of_the_conflict]
+    assert failed_cases(follower.grpc, CASES + strict) == []
 
     calls = [join(follower, 1, 2, task, rank_only=True) for task in (1, 0)]
     assert [call.result()["rank"] for call in calls] == [1, 0]

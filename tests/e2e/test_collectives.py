@@ -19,7 +19,9 @@ from harness.collectives import (
 )
 from harness.rpc import pack
 from harness.sidecar import SANITIZED, wait_for
-from oracle import check_collectives as oracle
+from oracle.leader_checks import wire
+from oracle.leader_checks.cases import CASES, STRICT_CASES
+from oracle.leader_checks.client import attributes, group_request
 
 RESTARTS = {"on_restart": "new_generation"}
 WORKERS = ["feed-a:1", "feed-b:1", "feed-c:1"]
@@ -35,7 +37,7 @@ def params(sidecar, key, size, task, instance=None, **fields):
 
 
 def test_leader_passes_every_case_of_the_oracle(serve):
-    cases = oracle.CASES + oracle.STRICT_CASES
+    cases = CASES + STRICT_CASES
     assert len(cases) == 52
     assert failed_cases(serve().grpc, cases) == []
 
@@ -71,7 +73,7 @@ def test_each_job_has_its_own_keys(serve):
 
 
 def test_tensorflow_methods_cannot_reach_a_named_job(serve):
-    request = oracle.group_request(1, 1, oracle.attributes(device(0))) + oracle.encode({100: "a"})
+    request = group_request(1, 1, attributes(device(0))) + wire.encode({100: "a"})
     with grpc.insecure_channel(serve().grpc) as channel:
         channel.unary_unary("/tfsidecar.v1.Sidecar/CompleteGroup")(request)
         with pytest.raises(grpc.RpcError, match="take no job"):

@@ -16,7 +16,9 @@ from harness.collectives import (
     wait_for_waiters,
 )
 from harness.sidecar import PATIENCE, free_port, wait_for
-from oracle import check_collectives as oracle
+from oracle.leader_checks import wire
+from oracle.leader_checks.cases import CASES, STRICT_CASES
+from oracle.leader_checks.client import attributes
 
 
 @pytest.fixture
@@ -30,7 +32,7 @@ def pair(serve):
 
 def test_follower_passes_every_case_of_the_oracle(pair):
     _, follower = pair()
-    assert failed_cases(follower.grpc, oracle.CASES + oracle.STRICT_CASES) == []
+    assert failed_cases(follower.grpc, CASES + STRICT_CASES) == []
 
 
 def test_cached_answers_need_no_leader_and_get_the_same_checks(pair):
@@ -206,9 +208,9 @@ class ScriptedLeader(grpc.GenericRpcHandler):
 
 
 def group_reply(key, size, tasks, communicator_key=""):
-    members = [oracle.attributes(device(task), incarnation=1) for task in tasks]
-    head = oracle.encode({1: key, 2: size, 3: "CPU", 4: len(tasks), 7: communicator_key})
-    return head + b"".join(oracle.nested(8, member) for member in members)
+    members = [attributes(device(task), incarnation=1) for task in tasks]
+    head = wire.encode({1: key, 2: size, 3: "CPU", 4: len(tasks), 7: communicator_key})
+    return head + b"".join(wire.nested(8, member) for member in members)
 
 
 def test_wrong_answers_of_a_leader_are_refused(serve):
@@ -227,11 +229,11 @@ def test_wrong_answers_of_a_leader_are_refused(serve):
         assert leader.race(joins, replies) == ["INTERNAL", "OK"]
 
         claims = [claim(follower, 1, task, kind=BROADCAST) for task in (0, 1)]
-        replies = [oracle.encode({1: 1, 2: rank}) for rank in (0, 1)]
+        replies = [wire.encode({1: 1, 2: rank}) for rank in (0, 1)]
         assert leader.race(claims, replies) == ["INTERNAL", "OK"]
 
         stray = [claim(follower, 1, 0, kind=BROADCAST, instance=2)]
-        assert leader.race(stray, [oracle.encode({1: 2, 2: 5})]) == ["INTERNAL"]
+        assert leader.race(stray, [wire.encode({1: 2, 2: 5})]) == ["INTERNAL"]
         join(follower, 1, 2, 0, job="named").error("FAILED_PRECONDITION")
     finally:
         server.stop(0)

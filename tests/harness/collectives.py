@@ -93,10 +93,10 @@ def wait_for_waiters(sidecar, count):
 
 def failed_cases(address, cases):
     """Runs cases of the oracle at once, as they spend most of their time waiting."""
-    from oracle import check_collectives
+    from oracle.leader_checks.drivers import run_cases
 
     async def run_all():
-        runs = [check_collectives.run_cases(address, [case], verbose=False) for case in cases]
+        runs = [run_cases(address, [case], verbose=False) for case in cases]
         return await asyncio.gather(*runs)
 
     return [
