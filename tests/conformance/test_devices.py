@@ -13,10 +13,12 @@ from harness.sidecar import DATA, FULL, PROGRAM, ROOT, run
 
 sys.path.append(str(ROOT / "tests/oracle"))
 import check_devices as check
-import make_device_corpus as corpus
 import numpy as np
 import tensorflow as tf
-from make_device_corpus import COMP, COMP2, F32, HOST, PAR, PAR2, RESOURCE, A, B, C, Case, D
+from device_corpus.baseline import Refused, baseline
+from device_corpus.case import COMP, COMP2, F32, HOST, PAR, PAR2, RESOURCE, A, B, C, Case, D
+from device_corpus.files import entry_for, write_graph
+from device_corpus.interpreter import encode_tensor, interpret
 from tensorflow.python.distribute.parallel_device.parallel_device import ParallelDevice
 
 COMMANDS = {"replicate": "replicate", "parallel": "parallelize"}
@@ -65,11 +67,11 @@ def test_replicate_follows_the_model_of_its_rules_on_random_graphs(tmp_path):
     for seed in range(5000 if FULL else 200):
         case = random_composite_case(seed)
         try:
-            model = corpus.baseline(case.graph(), case.devices)
-            expect = {"graph": corpus.write_graph(tmp_path / "model.pb", model)}
-        except corpus.Refused:
+            model = baseline(case.graph(), case.devices)
+            expect = {"graph": write_graph(tmp_path / "model.pb", model)}
+        except Refused:
             expect = {"error": "INVALID_ARGUMENT"}
-        entry = corpus.entry_for(case, tmp_path) | {"expect": expect}
+        entry = entry_for(case, tmp_path) | {"expect": expect}
         checker("replicate", tmp_path).check(entry, tmp_path / f"{seed}.pb")
         outcomes.append("graph" in expect)
     assert 0.3 < np.mean(outcomes) < 0.9
@@ -77,10 +79,10 @@ def test_replicate_follows_the_model_of_its_rules_on_random_graphs(tmp_path):
 
 def check_against_parallel_device(case, directory):
     """Returns whether TensorFlow ran the graph, rather than refused it."""
-    expect = corpus.interpret(case)
-    feeds = {name: corpus.encode_tensor(value) for name, value in case.feeds.items()}
+    expect = interpret(case)
+    feeds = {name: encode_tensor(value) for name, value in case.feeds.items()}
     details = {"feeds": feeds, "fetches": case.fetches, "expect": expect}
-    entry = corpus.entry_for(case, directory) | details
+    entry = entry_for(case, directory) | details
     checker("parallel", directory).check(entry, directory / f"{case.name}.pb")
     return "error" not in expect
 
@@ -205,7 +207,7 @@ def test_each_component_takes_its_own_branches_and_loops(tmp_path):
     source = graph.as_graph_def()
     assert {"Enter", "Switch"} <= {node.op for node in source.node}
 
-    corpus.write_graph(tmp_path / "in.pb", source)
+    write_graph(tmp_path / "in.pb", source)
     done = run("parallelize", *check.device_flags(PAIR), "in.pb", "-o", "out.pb", cwd=tmp_path)
     assert done.returncode == 0, done.stderr
     results = check.run_graph(check.read_graph(tmp_path / "out.pb"), {}, ["steps:0"])
