@@ -7,7 +7,9 @@
 #include "shard/replica/copier.h"
 
 struct tfs_loops {
-    struct tfs_loop **around; /* By node id: the innermost loop that its outputs are in, or NULL. */
+    /* By node id: the innermost loop that its outputs are in, or NULL. There is no such list if no
+     * loop can be split. */
+    struct tfs_loop **around;
 };
 
 /* Refuses what cannot run in a split loop, as TFS_UNIMPLEMENTED. */

@@ -5,6 +5,7 @@
  * over the source's name. Fetching one component then cannot strand the others in a collective. */
 #include "proto/writer.h"
 #include "shard/replica/colocation.h"
+#include "shard/replica/loops.h"
 #include "shard/replica/tensor.h"
 
 enum {
@@ -17,6 +18,7 @@ struct notes {
     /* With Switch, components may take different branches, and a NoOp over all would be dead
      * whenever one of them is. Within a device, each copy then waits only for its own component. */
     bool branches;
+    struct tfs_loops loops;
     struct tfs_buffer value; /* Of the attribute being written. */
 };
 
@@ -32,10 +34,15 @@ static bool has_branches(const struct tfs_copier *copier)
     return false;
 }
 
-static bool enters_loop(const struct tfs_copier *copier, const struct tfs_node *node)
+static bool in_split_loop(const struct tfs_copier *copier, const struct tfs_node *node)
 {
-    return tfs_copies_of(copier, node)->count > 1 &&
-           (tfs_slice_is(node->op, "Enter") || tfs_slice_is(node->op, "RefEnter"));
+    const struct notes *notes = copier->notes;
+    return tfs_loops_split(&notes->loops, &copier->graph, node);
+}
+
+static bool needs_own_frame(const struct tfs_copier *copier, const struct tfs_node *node)
+{
+    return in_split_loop(copier, node) && tfs_enters_loop(node);
 }
 
 static bool waits_for_all(const struct tfs_copier *copier, const struct tfs_node *node,
@@ -92,7 +99,7 @@ static void measure(struct tfs_copier *copier, const struct tfs_node *node)
     tfs_copies_of(copier, node)->rewritten = true;
 
     size_t len = node->raw.len - node->device.len + new_names * (copier->longest_suffix + 3);
-    if (enters_loop(copier, node))
+    if (needs_own_frame(copier, node))
         len += FRAME_BYTES;
     bool is_identity = role == TFS_ROLE_PACK || role == TFS_ROLE_UNPACK;
     tfs_copier_expect_copies(copier, node, is_identity ? identity_size(copier, node) : len);
@@ -110,7 +117,7 @@ static enum tfs_code await_targets(struct tfs_copier *copier, struct tfs_error *
             read[tfs_node_id(graph, graph->nodes[i].inputs[j].node)] = true;
     }
     for (size_t i = 0; i < graph->node_count; i++) {
-        if (!read[i] && copier->copies[i].count > 1)
+        if (!read[i] && copier->copies[i].count > 1 && !in_split_loop(copier, &graph->nodes[i]))
             await(copier, &graph->nodes[i]);
     }
     return TFS_OK;
@@ -123,11 +130,12 @@ static enum tfs_code check(struct tfs_copier *copier, struct tfs_error *err)
     bool *awaited = TFS_NEW(graph->arena, bool, graph->node_count);
     if (!notes || !awaited)
         return tfs_out_of_memory(err);
-    *notes = (struct notes){awaited, has_branches(copier), {.arena = graph->arena}};
-    for (size_t i = 0; i < graph->node_count; i++) {
+    *notes = (struct notes){awaited, has_branches(copier), .value = {.arena = graph->arena}};
+    for (size_t i = 0; i < graph->node_count; i++)
         TFS_TRY(tfs_parallel_check(copier, &graph->nodes[i], err));
+    TFS_TRY(tfs_loops_find(copier, &notes->loops, err));
+    for (size_t i = 0; i < graph->node_count; i++)
         measure(copier, &graph->nodes[i]);
-    }
     return await_targets(copier, err);
 }
 
@@ -196,7 +204,7 @@ static void write_ops(struct tfs_copier *copier, const struct tfs_node *node, st
     struct tfs_stencil *stencil = &copier->stencil;
     struct notes *notes = copier->notes;
     size_t count = tfs_copies_of(copier, node)->count;
-    bool has_frame = enters_loop(copier, node);
+    bool has_frame = needs_own_frame(copier, node);
     struct tfs_slice colocation = tfs_attr_find(node, "_class");
     struct tfs_slice frame = tfs_attr_string(node, "frame_name");
     tfs_stencil_cut(stencil, node,

@@ -187,6 +187,48 @@ def test_parallelize_matches_the_parallel_device_in_corners(case, tmp_path):
     check_against_parallel_device(case, tmp_path)
 
 
+def pack(*parts):
+    with tf.device(HOST):
+        inputs = [tf.identity(part) for part in parts]
+    with tf.device(PAR):
+        return tf.raw_ops.TPUReplicatedInput(inputs=inputs)
+
+
+def unpack(tensor):
+    with tf.device(PAR):
+        return tf.raw_ops.TPUReplicatedOutput(input=tensor, num_replicas=2)
+
+
+def all_sum(tensor):
+    keys = {"group_size": 2, "group_key": 1, "instance_key": 1, "ordering_token": []}
+    return tf.raw_ops.CollectiveReduceV2(input=tensor, merge_op="Add", final_op="Id", **keys)
+
+
+def lower(build, directory):
+    """Traces `build` on the parallel device, with Switch for control flow, and lowers it."""
+    tf.compat.v1.disable_control_flow_v2()
+    try:
+        with tf.Graph().as_default() as graph:
+            with tf.device(PAR):
+                result = build()
+            tf.identity(result, name="result")
+    finally:
+        tf.compat.v1.enable_control_flow_v2()
+    write_graph(directory / "in.pb", graph.as_graph_def())
+    return run("parallelize", *check.device_flags(PAIR), "in.pb", "-o", "out.pb", cwd=directory)
+
+
+def lowered_result(build, directory):
+    done = lower(build, directory)
+    assert done.returncode == 0, done.stderr
+    results = check.run_graph(check.read_graph(directory / "out.pb"), {}, ["result:0"])
+    return results["result:0"].tolist()
+
+
+def thrice(body, start):
+    return tf.while_loop(lambda i, _: i < 3, lambda i, x: (i + 1, body(x)), [0, start])[1]
+
+
 def test_each_component_takes_its_own_branches_and_loops(tmp_path):
     def collatz_steps(start):
         def advance(n, steps):
@@ -194,24 +236,32 @@ def test_each_component_takes_its_own_branches_and_loops(tmp_path):
 
         return tf.while_loop(lambda n, _: n > 1, advance, [start, 0.0])[1]
 
-    tf.compat.v1.disable_control_flow_v2()
-    try:
-        with tf.Graph().as_default() as graph:
-            starts = [tf.constant(6.0), tf.constant(27.0)]
-            with tf.device(PAR):
-                steps = collatz_steps(tf.raw_ops.TPUReplicatedInput(inputs=starts))
-                parts = tf.raw_ops.TPUReplicatedOutput(input=steps, num_replicas=2)
-            tf.stack(parts, name="steps")
-    finally:
-        tf.compat.v1.enable_control_flow_v2()
-    source = graph.as_graph_def()
-    assert {"Enter", "Switch"} <= {node.op for node in source.node}
+    assert lowered_result(lambda: unpack(collatz_steps(pack(6.0, 27.0))), tmp_path) == [8, 111]
 
-    write_graph(tmp_path / "in.pb", source)
-    done = run("parallelize", *check.device_flags(PAIR), "in.pb", "-o", "out.pb", cwd=tmp_path)
-    assert done.returncode == 0, done.stderr
-    results = check.run_graph(check.read_graph(tmp_path / "out.pb"), {}, ["steps:0"])
-    assert results["steps:0"].tolist() == [8, 111]
+
+def test_a_loop_on_a_real_device_keeps_the_components_in_step(tmp_path):
+    def build():
+        factors = pack(2.0, 5.0)
+
+        def step(x):
+            with tf.device(PAR):
+                return unpack(all_sum(pack(x, x) * factors))[0]
+
+        with tf.device(HOST):
+            return thrice(step, 1.0)
+
+    assert lowered_result(build, tmp_path) == 7**3
+
+
+@pytest.mark.parametrize(
+    "body",
+    [all_sum, lambda x: pack(*unpack(x)[::-1]), lambda x: x + pack(1.0, 2.0)],
+    ids=["collective", "unpacking", "ordinary_node"],
+)
+def test_components_cannot_meet_in_loops_of_their_own(body, tmp_path):
+    done = lower(lambda: unpack(thrice(body, pack(2.0, 5.0))), tmp_path)
+    assert done.stderr.startswith("UNIMPLEMENTED: node 'while/")
+    assert "runs the loop 'while/while_context' by itself" in done.stderr
 
 
 def run_manual(directory):
