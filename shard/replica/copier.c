@@ -86,6 +86,16 @@ enum tfs_code tfs_copier_name(struct tfs_copier *copier, struct tfs_error *err)
     return TFS_OK;
 }
 
+struct tfs_slice tfs_copier_new_name(struct tfs_copier *copier, const struct tfs_node *node,
+                                     const char *suffix)
+{
+    struct tfs_buffer wanted = {.arena = copier->graph.arena};
+    tfs_buffer_append(&wanted, node->name);
+    tfs_buffer_append(&wanted, tfs_slice_of(suffix));
+    copier->stencil.out->failed |= wanted.failed;
+    return tfs_editor_name(&copier->editor, tfs_buffer_slice(&wanted));
+}
+
 void tfs_copier_expect_copies(struct tfs_copier *copier, const struct tfs_node *node, size_t len)
 {
     const struct tfs_copies *copies = tfs_copies_of(copier, node);

@@ -59,6 +59,10 @@ static inline struct tfs_copy_name tfs_copy_name(const struct tfs_copier *copier
 /* Gives each node's copies names that nothing else has: NAME/R0, NAME/R1 and so on. */
 enum tfs_code tfs_copier_name(struct tfs_copier *copier, struct tfs_error *err);
 
+/* A free name for a new node that serves `node`. The suffix must not look like that of a copy. */
+struct tfs_slice tfs_copier_new_name(struct tfs_copier *copier, const struct tfs_node *node,
+                                     const char *suffix);
+
 /* The most that a field's tag and length take, or grow by, in a graph of a legal size. */
 enum {
     TFS_FIELD_OVERHEAD = 6

@@ -9,14 +9,16 @@
 #include "shard/replica/tensor.h"
 
 enum {
-    PLAIN_NODE_BYTES = 48, /* An Identity or a NoOp, but for its name, inputs, device and type. */
-    FRAME_BYTES = 32,      /* What giving a copy its own frame adds. */
+    PLAIN_NODE_BYTES = 48,   /* A new node, but for its name, inputs, device and type. */
+    TRIGGER_NAME_BYTES = 32, /* What the name of a ControlTrigger adds, and an input from it. */
+    FRAME_BYTES = 32,        /* What giving a copy its own frame adds. */
 };
 
 struct notes {
     bool *awaited; /* By node id: whether it needs that NoOp. */
     /* With Switch, components may take different branches, and a NoOp over all would be dead
-     * whenever one of them is. Within a device, each copy then waits only for its own component. */
+     * whenever one of them is. Within a device, each copy then waits only for its own component,
+     * and an unpacking for a ControlTrigger, which runs whether its inputs are dead or not. */
     bool branches;
     struct tfs_loops loops;
     struct tfs_buffer value; /* Of the attribute being written. */
@@ -54,6 +56,23 @@ static bool waits_for_all(const struct tfs_copier *copier, const struct tfs_node
            !(notes->branches && sources->placement == tfs_copies_of(copier, node)->placement);
 }
 
+static bool needs_trigger(const struct tfs_copier *copier, const struct tfs_node *node)
+{
+    const struct notes *notes = copier->notes;
+    return notes->branches && tfs_copies_of(copier, node)->count > 1 &&
+           tfs_parallel_role(copier, node) == TFS_ROLE_UNPACK;
+}
+
+/* Counts a node that waits for every copy of `source`. */
+static void expect_barrier(struct tfs_copier *copier, const struct tfs_node *source,
+                           size_t name_len)
+{
+    size_t len = PLAIN_NODE_BYTES + name_len + tfs_copy_device(copier, source, 0).len;
+    double inputs = tfs_copies_of(copier, source)->count;
+    tfs_copier_expect(copier, 1,
+                      (double)len + inputs * (double)tfs_copier_input_size(copier, source));
+}
+
 static void await(struct tfs_copier *copier, const struct tfs_node *source)
 {
     const struct notes *notes = copier->notes;
@@ -61,10 +80,7 @@ static void await(struct tfs_copier *copier, const struct tfs_node *source)
     if (*awaited)
         return;
     *awaited = true;
-    size_t len = PLAIN_NODE_BYTES + source->name.len + tfs_copy_device(copier, source, 0).len;
-    double inputs = tfs_copies_of(copier, source)->count;
-    tfs_copier_expect(copier, 1,
-                      (double)len + inputs * (double)tfs_copier_input_size(copier, source));
+    expect_barrier(copier, source, source->name.len);
 }
 
 /* The most that each copy of a node that packs or unpacks takes. */
@@ -78,6 +94,8 @@ static size_t identity_size(const struct tfs_copier *copier, const struct tfs_no
         else if (len > longest_input)
             longest_input = len;
     }
+    if (needs_trigger(copier, node))
+        controls += TRIGGER_NAME_BYTES;
     /* An unpacking also waits for its one input. */
     return PLAIN_NODE_BYTES + node->name.len + tfs_attr_find(node, "T").len + 2 * longest_input +
            controls;
@@ -94,6 +112,9 @@ static void measure(struct tfs_copier *copier, const struct tfs_node *node)
             await(copier, source);
         new_names += tfs_copies_of(copier, source)->count > 1 && !(waits && is_control);
     }
+    if (needs_trigger(copier, node))
+        expect_barrier(copier, node->inputs[0].node,
+                       node->inputs[0].node->name.len + TRIGGER_NAME_BYTES);
     if (role == TFS_ROLE_ORDINARY && new_names == 0)
         return;
     tfs_copies_of(copier, node)->rewritten = true;
@@ -163,17 +184,37 @@ static void write_controls(struct tfs_copier *copier, const struct tfs_node *nod
     }
 }
 
+static void write_barrier(struct tfs_copier *copier, const struct tfs_node *source,
+                          struct tfs_slice name, struct tfs_slice op)
+{
+    tfs_copier_read_all(copier, source, TFS_CONTROL_PORT);
+    tfs_stencil_write_new(&copier->stencil, 0, (struct tfs_copy_name){name}, op,
+                          tfs_copy_device(copier, source, 0));
+}
+
+/* The name of the node that an unpacking waits for, which is written here if it is its own. Empty
+ * if there is just one copy to wait for. */
+static struct tfs_slice barrier_for(struct tfs_copier *copier, const struct tfs_node *unpack)
+{
+    const struct tfs_node *source = unpack->inputs[0].node;
+    if (!needs_trigger(copier, unpack))
+        return waits_for_all(copier, unpack, source) ? source->name : TFS_LITERAL("");
+    struct tfs_slice name = tfs_copier_new_name(copier, source, "/Done");
+    write_barrier(copier, source, name, TFS_LITERAL("ControlTrigger"));
+    return name;
+}
+
 static void write_identities(struct tfs_copier *copier, const struct tfs_node *node, bool packs)
 {
     struct tfs_stencil *stencil = &copier->stencil;
     const struct tfs_placement *placement = tfs_copies_of(copier, node)->placement;
-    const struct tfs_node *source = node->inputs[0].node;
+    struct tfs_slice barrier = packs ? TFS_LITERAL("") : barrier_for(copier, node);
     struct tfs_slice type = tfs_attr_find(node, "T");
     for (size_t copy = 0; copy < placement->width; copy++) {
         size_t member = packs ? tfs_placement_member_of(placement, copy) : 0;
         read_tensor(copier, &node->inputs[member], copy - placement->members[member].first_copy);
-        if (!packs && waits_for_all(copier, node, source))
-            tfs_stencil_input(stencil, (struct tfs_copy_name){source->name}, TFS_CONTROL_PORT);
+        if (barrier.len > 0)
+            tfs_stencil_input(stencil, (struct tfs_copy_name){barrier}, TFS_CONTROL_PORT);
         write_controls(copier, node, copy);
         tfs_stencil_attr(stencil, "T", type);
         tfs_stencil_write_new(stencil, 0, tfs_copy_name(copier, node, copy),
@@ -236,11 +277,8 @@ static void write_copies(struct tfs_copier *copier, const struct tfs_node *node)
     else
         write_ops(copier, node, role == TFS_ROLE_BROADCAST ? TFS_LITERAL("Identity") : node->op);
 
-    if (notes->awaited[tfs_node_id(&copier->graph, node)]) {
-        tfs_copier_read_all(copier, node, TFS_CONTROL_PORT);
-        tfs_stencil_write_new(&copier->stencil, 0, (struct tfs_copy_name){node->name},
-                              TFS_LITERAL("NoOp"), tfs_copy_device(copier, node, 0));
-    }
+    if (notes->awaited[tfs_node_id(&copier->graph, node)])
+        write_barrier(copier, node, node->name, TFS_LITERAL("NoOp"));
 }
 
 const struct tfs_replica_rules tfs_parallelize = {

@@ -144,11 +144,7 @@ static struct tfs_slice write_pack(struct tfs_copier *copier, const struct tfs_i
                                    struct tfs_slice device)
 {
     struct tfs_stencil *stencil = &copier->stencil;
-    struct tfs_buffer wanted = {.arena = copier->graph.arena};
-    tfs_buffer_append(&wanted, input->node->name);
-    tfs_buffer_append(&wanted, TFS_LITERAL("/Packed"));
-    stencil->out->failed |= wanted.failed;
-    struct tfs_slice name = tfs_editor_name(&copier->editor, tfs_buffer_slice(&wanted));
+    struct tfs_slice name = tfs_copier_new_name(copier, input->node, "/Packed");
 
     size_t mark = stencil->fields.len;
     tfs_copier_read_all(copier, input->node, input->port);

@@ -239,6 +239,22 @@ def test_each_component_takes_its_own_branches_and_loops(tmp_path):
     assert lowered_result(lambda: unpack(collatz_steps(pack(6.0, 27.0))), tmp_path) == [8, 111]
 
 
+def test_one_fetch_runs_every_component_of_a_graph_with_branches(tmp_path):
+    def build():
+        x = pack(2.0, 5.0)
+        return unpack(all_sum(tf.cond(x > 3, lambda: 2 * x, lambda: x - 1)))[0]
+
+    assert lowered_result(build, tmp_path) == 11
+
+
+def test_a_branch_that_one_component_took_can_be_unpacked(tmp_path):
+    def build():
+        x = pack(2.0, 5.0)
+        return unpack(-tf.raw_ops.Switch(data=x, pred=x > 3).output_true)[1]
+
+    assert lowered_result(build, tmp_path) == -5
+
+
 def test_a_loop_on_a_real_device_keeps_the_components_in_step(tmp_path):
     def build():
         factors = pack(2.0, 5.0)
