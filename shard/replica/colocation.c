@@ -16,6 +16,18 @@ static bool next_entry(const struct tfs_graph *graph, struct tfs_slice *list,
     return false;
 }
 
+struct tfs_placement *tfs_colocation_placement(const struct tfs_graph *graph,
+                                               const struct tfs_placements *placements,
+                                               const struct tfs_node *node)
+{
+    struct tfs_placement *found = NULL;
+    struct tfs_slice list = tfs_wire_find_bytes(tfs_attr_find(node, "_class"), TFS_ATTR_LIST),
+                     entry;
+    for (const struct tfs_node *target; !found && next_entry(graph, &list, &entry, &target);)
+        found = target ? tfs_placements_find(placements, target->device) : NULL;
+    return found;
+}
+
 size_t tfs_colocation_count_placed(const struct tfs_copier *copier, struct tfs_slice colocation)
 {
     size_t count = 0;

@@ -3,6 +3,12 @@
 
 #include "shard/replica/copier.h"
 
+/* The virtual device of the first node that `node` must stand beside and that names one, or NULL.
+ */
+struct tfs_placement *tfs_colocation_placement(const struct tfs_graph *graph,
+                                               const struct tfs_placements *placements,
+                                               const struct tfs_node *node);
+
 /* How many of the names in a node's `colocation`, the attribute's value, are of nodes on a virtual
  * device. */
 size_t tfs_colocation_count_placed(const struct tfs_copier *copier, struct tfs_slice colocation);

@@ -8,7 +8,8 @@
 #include "shard/replica/stencil.h"
 
 struct tfs_replica_rules {
-    bool nests; /* Whether a member may be a virtual device. */
+    bool nests;              /* Whether a member may be a virtual device. */
+    bool follows_colocation; /* Whether _class can put a node on a virtual device. */
     /* Refuses what is against the rules, and passes all that `write` adds to tfs_copier_expect. */
     enum tfs_code (*check)(struct tfs_copier *copier, struct tfs_error *err);
     /* Writes all that takes the place of one node that is `rewritten`. */

@@ -282,4 +282,4 @@ static void write_copies(struct tfs_copier *copier, const struct tfs_node *node)
 }
 
 const struct tfs_replica_rules tfs_parallelize = {
-    .nests = true, .check = check, .write = write_copies};
+    .nests = true, .follows_colocation = true, .check = check, .write = write_copies};

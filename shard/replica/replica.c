@@ -1,6 +1,6 @@
 #include "shard/replica/replica.h"
 
-#include "shard/replica/copier.h"
+#include "shard/replica/colocation.h"
 
 static enum tfs_code check_function(const struct tfs_graph *graph,
                                     const struct tfs_function *function,
@@ -40,6 +40,16 @@ static enum tfs_code measure(const struct tfs_copier *copier,
     return TFS_OK;
 }
 
+/* tf.Variable gives the nodes of its initial value no device, only colocation with itself. */
+static struct tfs_placement *placement_of(const struct tfs_copier *copier,
+                                          const struct tfs_placements *placements,
+                                          const struct tfs_node *node)
+{
+    if (node->device.len == 0 && copier->rules->follows_colocation)
+        return tfs_colocation_placement(&copier->graph, placements, node);
+    return tfs_placements_find(placements, node->device);
+}
+
 /* Counts the copies of every node, and only then lists their devices. */
 static enum tfs_code place_nodes(struct tfs_copier *copier, const struct tfs_placements *placements,
                                  size_t *placed_nodes, struct tfs_error *err)
@@ -47,10 +57,10 @@ static enum tfs_code place_nodes(struct tfs_copier *copier, const struct tfs_pla
     const struct tfs_graph *graph = &copier->graph;
     for (size_t i = 0; i < graph->node_count; i++) {
         const struct tfs_node *node = &graph->nodes[i];
-        struct tfs_placement *placement = tfs_placements_find(placements, node->device);
+        struct tfs_placement *placement = placement_of(copier, placements, node);
         if (placement && measure(copier, placements, placement, err) != TFS_OK)
             return tfs_error_prefix(err, "node %s is on %s", TFS_QUOTE(node->name),
-                                    TFS_QUOTE(node->device));
+                                    TFS_QUOTE(placement->device->name));
         copier->copies[i] = (struct tfs_copies){placement, .rewritten = placement != NULL,
                                                 .count = placement ? placement->width : 1};
         tfs_copier_expect(copier, copier->copies[i].count, 0);

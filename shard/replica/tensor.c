@@ -172,7 +172,9 @@ enum tfs_code tfs_parallel_check(const struct tfs_copier *copier, const struct t
 {
     if (check_node(copier, node, err) == TFS_OK)
         return TFS_OK;
-    if (node->device.len == 0)
+    const struct tfs_placement *placement = tfs_copies_of(copier, node)->placement;
+    struct tfs_slice device = placement ? placement->device->name : node->device;
+    if (device.len == 0)
         return tfs_error_prefix(err, "node %s", TFS_QUOTE(node->name));
-    return tfs_error_prefix(err, "node %s on %s", TFS_QUOTE(node->name), TFS_QUOTE(node->device));
+    return tfs_error_prefix(err, "node %s on %s", TFS_QUOTE(node->name), TFS_QUOTE(device));
 }

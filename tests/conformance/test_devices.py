@@ -255,6 +255,16 @@ def test_a_branch_that_one_component_took_can_be_unpacked(tmp_path):
     assert lowered_result(build, tmp_path) == -5
 
 
+@pytest.mark.parametrize("start", [1.0, lambda: tf.sqrt(tf.ones([]))], ids=["number", "function"])
+def test_the_initial_value_of_a_variable_follows_it(start, tmp_path):
+    def build():
+        variable = tf.Variable(start)
+        with tf.control_dependencies([variable.initializer]):
+            return unpack(variable.assign_add(pack(2.0, 5.0)))
+
+    assert lowered_result(build, tmp_path) == [3, 6]
+
+
 def test_a_loop_on_a_real_device_keeps_the_components_in_step(tmp_path):
     def build():
         factors = pack(2.0, 5.0)

@@ -30,11 +30,20 @@ static inline bool is_on_virtual(const struct tfs_node *node,
     return false;
 }
 
+/* Colocation may put a node that has no device on a virtual one. */
+static inline bool may_be_copied(const struct tfs_node *node,
+                                 const struct tfs_replica_options *options)
+{
+    return is_on_virtual(node, options) ||
+           (options->rules == &tfs_parallelize && node->device.len == 0 &&
+            tfs_attr_find(node, "_class").ptr);
+}
+
 static inline bool is_untouched(const struct tfs_node *node,
                                 const struct tfs_replica_options *options)
 {
     for (size_t i = 0; i < node->input_count; i++) {
-        if (is_on_virtual(node->inputs[i].node, options))
+        if (may_be_copied(node->inputs[i].node, options))
             return false;
     }
     return !is_on_virtual(node, options) && !tfs_attr_find(node, "_class").ptr;
@@ -57,7 +66,7 @@ static inline const char *broken_invariant(struct tfs_slice input, const struct 
     }
     for (size_t i = 0; i < before.node_count; i++) {
         const struct tfs_node *node = &before.nodes[i], *kept = tfs_graph_find(&after, node->name);
-        if (!is_on_virtual(node, options) && !(kept && tfs_slice_equal(kept->device, node->device)))
+        if (!may_be_copied(node, options) && !(kept && tfs_slice_equal(kept->device, node->device)))
             return "a node on a real device was lost or moved";
         if (is_untouched(node, options) && !(kept && tfs_slice_equal(kept->raw, node->raw)))
             return "an untouched node changed";
