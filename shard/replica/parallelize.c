@@ -59,8 +59,8 @@ static bool waits_for_all(const struct tfs_copier *copier, const struct tfs_node
 static bool needs_trigger(const struct tfs_copier *copier, const struct tfs_node *node)
 {
     const struct notes *notes = copier->notes;
-    return notes->branches && tfs_copies_of(copier, node)->count > 1 &&
-           tfs_parallel_role(copier, node) == TFS_ROLE_UNPACK;
+    return notes->branches && tfs_parallel_role(copier, node) == TFS_ROLE_UNPACK &&
+           tfs_copies_of(copier, node->inputs[0].node)->count > 1;
 }
 
 /* Counts a node that waits for every copy of `source`. */
@@ -108,7 +108,7 @@ static void measure(struct tfs_copier *copier, const struct tfs_node *node)
     for (size_t i = 0; i < node->input_count; i++) {
         const struct tfs_node *source = node->inputs[i].node;
         bool is_control = i >= node->data_count, waits = waits_for_all(copier, node, source);
-        if (waits && (is_control || role == TFS_ROLE_UNPACK))
+        if (waits && (is_control || (role == TFS_ROLE_UNPACK && !needs_trigger(copier, node))))
             await(copier, source);
         new_names += tfs_copies_of(copier, source)->count > 1 && !(waits && is_control);
     }
