@@ -38,27 +38,54 @@ static void random_graphs_keep_the_invariants(void **state)
     }
 }
 
+/* Also ends the fixture. */
+static void assert_any_allocation_may_fail(struct fixture *f)
+{
+    assert_sound(f);
+    bool failed = true;
+    for (size_t skipped = 0; failed; skipped++) {
+        struct tfs_arena arena = {0};
+        struct rewritten result;
+        fail_allocation_after(skipped);
+        enum tfs_code code =
+            rewrite(tfs_buffer_slice(&f->graph), &f->options, &arena, &result, &f->err);
+        failed = allocation_failed();
+        assert_int_equal(code, failed ? TFS_RESOURCE_EXHAUSTED : TFS_OK);
+        assert_true(failed || tfs_slice_equal(result.bytes, f->result.bytes));
+        tfs_arena_free(&arena);
+    }
+    tfs_arena_free(&f->arena);
+}
+
 static void any_allocation_may_fail(void **state)
 {
     (void)state;
     for (uint64_t seed = 0; seed < 8; seed++) {
         struct fixture f;
         start_random_fixture(&f, BOTH[seed % 2], seed);
-        assert_sound(&f);
-        bool failed = true;
-        for (size_t skipped = 0; failed; skipped++) {
-            struct tfs_arena arena = {0};
-            struct rewritten result;
-            fail_allocation_after(skipped);
-            enum tfs_code code =
-                rewrite(tfs_buffer_slice(&f.graph), &f.options, &arena, &result, &f.err);
-            failed = allocation_failed();
-            assert_int_equal(code, failed ? TFS_RESOURCE_EXHAUSTED : TFS_OK);
-            assert_true(failed || tfs_slice_equal(result.bytes, f.result.bytes));
-            tfs_arena_free(&arena);
-        }
-        tfs_arena_free(&f.arena);
+        assert_any_allocation_may_fail(&f);
     }
+}
+
+static void malformed_loops_are_copied_as_they_are(void **state)
+{
+    static const struct node nodes[] = {
+        {"stray_exit", "Exit", "v", "start"},
+        {"start", "Const", "", .colocation = "enter"},
+        {"enter", "Enter", "v", "start"},
+        {"merge", "Merge", "v", "next enter"},
+        {"next", "NextIteration", "v", "merge"},
+        {"own_input", "Enter", "v", "own_input"},
+        {"ping", "Neg", "v", "pong"},
+        {"pong", "Neg", "v", "ping"},
+    };
+    (void)state;
+    struct fixture f;
+    start_fixture(&f, &tfs_parallelize);
+    define_device(&f, "v=a,b");
+    for (size_t i = 0; i < TFS_COUNT(nodes); i++)
+        add_node(&f, nodes[i]);
+    assert_any_allocation_may_fail(&f);
 }
 
 /* Sizes. */
@@ -244,6 +271,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(random_graphs_keep_the_invariants),
         cmocka_unit_test(any_allocation_may_fail),
+        cmocka_unit_test(malformed_loops_are_copied_as_they_are),
         cmocka_unit_test(memory_follows_the_nodes_times_the_members),
         cmocka_unit_test(a_large_attribute_is_not_repeated_in_memory),
         cmocka_unit_test(a_wide_pack_is_planned_at_its_real_size),
