@@ -20,11 +20,11 @@ static int64_t count_range(const struct tfs_stage *stage)
         return TFS_UNCOUNTED;
     if (step > 0 ? start >= stop : start <= stop)
         return 0;
-    if (stop == INT64_MAX || stop == INT64_MIN) /* How enumerate() and counter() say "for ever". */
-        return TFS_ENDLESS;
     uint64_t span = step > 0 ? (uint64_t)stop - (uint64_t)start : (uint64_t)start - (uint64_t)stop;
     uint64_t count = (span - 1) / (step > 0 ? (uint64_t)step : -(uint64_t)step) + 1;
-    return count > INT64_MAX ? TFS_ENDLESS : (int64_t)count;
+    /* How enumerate() and counter() say "for ever", unless the end is within reach. */
+    bool open_ended = (stop == INT64_MAX || stop == INT64_MIN) && count > UINT32_MAX;
+    return open_ended || count > INT64_MAX ? TFS_ENDLESS : (int64_t)count;
 }
 
 static int64_t count_rows(const struct tfs_node *node)

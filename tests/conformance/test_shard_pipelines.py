@@ -296,3 +296,10 @@ def test_fast_keeps_errors_that_are_ignored_downstream_of_the_shard(sidecar):
     parsed = numbers.map(lambda text: tf.strings.to_number(text, tf.int64))
     for dataset in (parsed.ignore_errors(), parsed.take(50).ignore_errors()):
         assert dealt(sidecar, dataset, "mode=fast") == records(dataset)
+
+
+def test_a_short_range_that_stops_at_the_largest_integer_ends(sidecar):
+    for bounds in ((2**63 - 10, 2**63 - 1, 1), (9 - 2**63, -(2**63), -1)):
+        parts = shards(sidecar, Dataset.range(*bounds), "mode=fast")
+        got = [record for part in parts for record in records(part.take(20))]
+        assert sorted(got) == sorted(range(*bounds))
