@@ -13,6 +13,7 @@ struct visit {
     const struct tfs_stage *furthest; /* The shuffle, here or upstream, to put back after a cut. */
     bool upstream;                    /* Of a cut. */
     bool order_matters;               /* To some stage between here and the cut. */
+    bool groups_matter;               /* A function downstream can tell what shares a batch. */
     bool feeds_endless_cut;
 };
 
@@ -75,6 +76,12 @@ static bool minds_order(const struct tfs_stage *stage, size_t position)
            tfs_stage_drops_remainder(stage);
 }
 
+static bool minds_groups(const struct tfs_stage *stage)
+{
+    return stage->feeds > 0 && tfs_stage_input(stage, 0)->groupings > 0 && stage->body &&
+           !stage->body->only_reads;
+}
+
 static void mark_upstream(const struct tfs_plan *plan, struct visit *visits,
                           const struct tfs_stage *stage)
 {
@@ -82,12 +89,15 @@ static void mark_upstream(const struct tfs_plan *plan, struct visit *visits,
     const struct tfs_cut *cut = tfs_plan_cut_before(plan, stage, 0);
     if (cut) {
         visit_of(plan, visits, cut->dealt)->upstream = true;
+        visit_of(plan, visits, cut->dealt)->groups_matter |= minds_groups(stage);
         visit_of(plan, visits, cut->dealt)->feeds_endless_cut |= cut->count == TFS_ENDLESS;
     }
     for (size_t i = 0; visit->upstream && i < stage->node->data_count; i++) {
         struct visit *input = visit_of(plan, visits, tfs_stage_input(stage, i));
         input->upstream = true;
-        input->order_matters |= visit->order_matters || minds_order(stage, i);
+        input->order_matters |= visit->order_matters || minds_order(stage, i) ||
+                                (visit->groups_matter && tfs_stage_forms_groups(stage));
+        input->groups_matter |= visit->groups_matter || minds_groups(stage);
         input->feeds_endless_cut |= visit->feeds_endless_cut;
     }
 }

@@ -85,17 +85,28 @@ static struct tfs_slice peek_op(struct tfs_slice node)
     return TFS_LITERAL("");
 }
 
+/* Python builds a reader of several files from these. */
+static bool is_part_of_reading(struct tfs_slice name, const struct tfs_op *op)
+{
+    return (op->flags & TFS_INERT) || op->role == TFS_ROLE_SLICES || op->role == TFS_ROLE_READER ||
+           op->role == TFS_ROLE_EXPAND || tfs_slice_is(name, "Const") ||
+           tfs_slice_is(name, "Reshape");
+}
+
 /* Gathers a function's traits from the names of its ops. Sets `open` if they leave a doubt. */
 static enum tfs_code skim_body(struct reader *reader, struct tfs_body *body, bool *open,
                                struct tfs_error *err)
 {
+    body->only_reads = true;
     for (struct tfs_slice in = body->function->bytes; in.len > 0;) {
         struct tfs_field field;
         if (tfs_wire_next(&in, &field, err) != TFS_OK)
             return tfs_error_prefix(err, "function %s is damaged", TFS_QUOTE(body->function->name));
         if (!tfs_field_is(&field, TFS_FUNCTION_NODE, TFS_WIRE_LEN))
             continue;
-        const struct tfs_op *op = tfs_op_find(peek_op(field.payload));
+        struct tfs_slice name = peek_op(field.payload);
+        const struct tfs_op *op = tfs_op_find(name);
+        body->only_reads = body->only_reads && is_part_of_reading(name, op);
         body->traits |= op->flags & TFS_INERT ? 0 : TFS_COMPUTES;
         if (op == &tfs_value_op || (op->flags & TFS_INERT))
             continue;
@@ -104,6 +115,7 @@ static enum tfs_code skim_body(struct reader *reader, struct tfs_body *body, boo
             return tfs_error_prefix(err, "in function %s", TFS_QUOTE(body->function->name));
         struct tfs_stage stage = {&node, op};
         TFS_TRY(read_calls(reader, &stage, err));
+        body->only_reads &= !stage.body || stage.body->only_reads;
         reader->stateful |= op->flags & (TFS_STATEFUL | TFS_OPAQUE);
         if (speaks_for_itself(&stage))
             body->traits |= stage.traits | tfs_stage_own_traits(&stage);

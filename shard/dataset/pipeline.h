@@ -26,8 +26,9 @@ struct tfs_body {
     struct tfs_pipeline *pipeline; /* NULL until a rule needs more than the names of its ops. */
     int64_t count;                 /* Of the dataset that it returns. */
     unsigned traits;
-    size_t height;  /* Of the calls below it; 0 while it is being read. */
-    size_t callers; /* Nodes that name it. */
+    size_t height;   /* Of the calls below it; 0 while it is being read. */
+    size_t callers;  /* Nodes that name it. */
+    bool only_reads; /* It reads every file that it is given, and does nothing else. */
 
     uint64_t digest; /* Of what it computes; 0 until alignment.c asks. */
 

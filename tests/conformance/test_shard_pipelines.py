@@ -303,3 +303,16 @@ def test_a_short_range_that_stops_at_the_largest_integer_ends(sidecar):
         parts = shards(sidecar, Dataset.range(*bounds), "mode=fast")
         got = [record for part in parts for record in records(part.take(20))]
         assert sorted(got) == sorted(range(*bounds))
+
+
+@BOTH_MODES
+def test_a_shuffle_stays_ahead_of_batches_of_names_that_a_function_picks_from(sidecar, files, mode):
+    pairs = Dataset.from_tensor_slices(files).shuffle(6, seed=1).batch(2)
+    for dataset in (
+        pairs.flat_map(lambda names: read(names[0])),
+        pairs.map(lambda names: names[1]).flat_map(read),
+    ):
+        whole = records(load(as_elsewhere(serialize(dataset)), dataset.element_spec))
+        assert hazards(explain(sidecar, dataset, f"mode={mode}")) == {"moved_shuffle": "repaired"}
+        assert dealt(sidecar, dataset, f"mode={mode}") == sorted(whole)
+    assert hazards(explain(sidecar, pairs.flat_map(tf.data.TFRecordDataset), f"mode={mode}")) == {}
