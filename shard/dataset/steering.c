@@ -115,8 +115,12 @@ static uint64_t decisive_components(const struct tfs_pipeline *pipeline,
 }
 
 /* Whether the inputs that are not datasets are decisive: sizes always are, contents may be. */
-static bool has_decisive_values(const struct tfs_stage *stage, uint64_t arguments)
+static bool has_decisive_values(const struct tfs_pipeline *pipeline, const struct tfs_stage *stage,
+                                uint64_t arguments)
 {
+    /* All of a map's elements share what it captures, such as a permutation that each indexes. */
+    if (pipeline->traces_order && stage->op->role == TFS_ROLE_MAP)
+        return true;
     bool only_content = stage->op->role == TFS_ROLE_VALUE || stage->op->role == TFS_ROLE_SINGLE ||
                         stage->op->role == TFS_ROLE_MAP;
     return !only_content || stage->decisive || arguments;
@@ -143,7 +147,7 @@ static enum tfs_code trace_stage(const struct tfs_pipeline *pipeline, struct tfs
             stage->traits |= TFS_RACING_NOISE;
     }
     stage->steers |= (stage->own & TFS_ANY_NOISE) && stage->decisive;
-    uint64_t values = has_decisive_values(stage, arguments) ? ALL : 0;
+    uint64_t values = has_decisive_values(pipeline, stage, arguments) ? ALL : 0;
     for (size_t i = 0; i < stage->node->data_count; i++)
         tfs_stage_input(stage, i)->decisive |=
             i < stage->feeds ? decisive_components(pipeline, stage, i, arguments) : values;

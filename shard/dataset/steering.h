@@ -9,5 +9,6 @@
 #include "shard/dataset/pipeline.h"
 
 /* Sets `samples` on every stage that draws such a number with a seed, itself or in a function. A
- * second walk sets `steers`, seed or none, and also where draws may only reorder a batch's rows. */
+ * second walk sets `steers`, seed or none, and also where draws may only reorder a batch's rows
+ * or the elements of an inner dataset. */
 enum tfs_code tfs_trace_steering(struct tfs_pipeline *pipeline, struct tfs_error *err);

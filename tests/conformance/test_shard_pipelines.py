@@ -316,3 +316,16 @@ def test_a_shuffle_stays_ahead_of_batches_of_names_that_a_function_picks_from(si
         assert hazards(explain(sidecar, dataset, f"mode={mode}")) == {"moved_shuffle": "repaired"}
         assert dealt(sidecar, dataset, f"mode={mode}") == sorted(whole)
     assert hazards(explain(sidecar, pairs.flat_map(tf.data.TFRecordDataset), f"mode={mode}")) == {}
+
+
+@BOTH_MODES
+def test_a_permutation_that_an_inner_map_indexes_is_pinned(sidecar, mode):
+    def draw(_):
+        return tf.random.shuffle(tf.range(60))
+
+    def walk(order):
+        return Dataset.range(60).map(lambda place: order[place])
+
+    once = Dataset.range(1)
+    for dataset in (once.map(draw).flat_map(walk), once.flat_map(lambda n: walk(draw(n)))):
+        assert dealt(sidecar, dataset, f"mode={mode}") == list(range(60))
