@@ -15,7 +15,9 @@ static void mark_whole(struct tfs_plan *plan)
     }
     for (size_t i = plan->pipeline->length; i-- > 0;) {
         const struct tfs_stage *stage = plan->pipeline->order[i];
-        for (size_t j = 0; tfs_plan_step(plan, stage)->whole && j < stage->node->data_count; j++)
+        /* A dataset that fills a table must fill it alike on all workers, wherever it is used. */
+        bool agreed = tfs_plan_step(plan, stage)->whole || stage->op->role == TFS_ROLE_VALUE;
+        for (size_t j = 0; agreed && j < stage->node->data_count; j++)
             tfs_plan_step(plan, tfs_stage_input(stage, j))->whole = true;
     }
 }

@@ -329,3 +329,12 @@ def test_a_permutation_that_an_inner_map_indexes_is_pinned(sidecar, mode):
     once = Dataset.range(1)
     for dataset in (once.map(draw).flat_map(walk), once.flat_map(lambda n: walk(draw(n)))):
         assert dealt(sidecar, dataset, f"mode={mode}") == list(range(60))
+
+
+@BOTH_MODES
+def test_a_shuffle_that_fills_a_table_is_pinned(sidecar, mode):
+    keys = Dataset.range(60).shuffle(60)
+    table = tf.data.experimental.index_table_from_dataset(keys, key_dtype=tf.int64)
+    dataset = Dataset.range(60).map(table.lookup)
+    assert hazards(explain(sidecar, dataset, f"mode={mode}")) == {"unseeded": "repaired"}
+    assert dealt(sidecar, dataset, f"mode={mode}") == list(range(60))
