@@ -124,6 +124,15 @@ static const struct wording wordings[TFS_HAZARD_COUNT] = {
             "drops a partial batch on each worker, so more records are lost than without sharding",
             "pass drop_remainder=False, or call repeat() first",
         },
+    [TFS_HAZARD_IGNORED_ERRORS] =
+        {
+            "ignored_errors",
+            false,
+            "would hide errors from upstream of the shard, each of which makes the shard lose "
+            "count, "
+            "losing some records and repeating others",
+            "call ignore_errors() before shard() too",
+        },
     [TFS_HAZARD_SHARED_CACHE] =
         {
             "shared_cache",

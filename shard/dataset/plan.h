@@ -41,11 +41,13 @@ struct tfs_step {
     int64_t stride; /* If runs of this many of its elements go to the workers in turn; or 0. */
     unsigned pins;  /* The traits that the rewrite takes away. */
     bool dropped;
-    bool whole;      /* It is upstream of a cut, so all workers must agree on its stream. */
-    bool split;      /* It is downstream of one, and sees only a part. */
-    bool regrouped;  /* Its batches are not those of the whole stream. */
-    bool own_file;   /* A cache whose file name gets the worker's index. */
-    bool rebatch_v1; /* TensorFlow's replacement of a final rebatch. */
+    bool whole;        /* It is upstream of a cut, so all workers must agree on its stream. */
+    bool split;        /* It is downstream of one, and sees only a part. */
+    bool regrouped;    /* Its batches are not those of the whole stream. */
+    bool may_fail;     /* Asking it for an element may give an error. */
+    bool may_miscount; /* Such an error may have passed through a shard on its way here. */
+    bool own_file;     /* A cache whose file name gets the worker's index. */
+    bool rebatch_v1;   /* TensorFlow's replacement of a final rebatch. */
 };
 
 struct tfs_plan {

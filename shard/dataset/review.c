@@ -129,6 +129,24 @@ static void review_split(struct tfs_plan *plan, const struct tfs_stage *stage)
         step->pins |= TFS_HELD_STATE;
 }
 
+/* A ShardDataset does not count what it skipped before an error, so workers fall out of step. */
+static void review_errors(struct tfs_plan *plan, const struct tfs_stage *stage)
+{
+    struct tfs_step *step = tfs_plan_step(plan, stage);
+    step->may_fail = stage->traits & (TFS_COMPUTES | TFS_READS_FILES);
+    for (size_t i = 0; i < stage->feeds; i++) {
+        const struct tfs_step *input = tfs_plan_step(plan, tfs_stage_input(stage, i));
+        bool sharded = step->cut || tfs_plan_cut_before(plan, stage, i);
+        step->may_fail |= input->may_fail;
+        step->may_miscount |= input->may_miscount || (sharded && input->may_fail);
+    }
+    if (!(stage->op->flags & TFS_SWALLOWS_ERRORS))
+        return;
+    if (step->may_miscount)
+        note_harm(plan, TFS_HAZARD_IGNORED_ERRORS, stage);
+    step->may_fail = step->may_miscount = false;
+}
+
 static void review_flow(struct tfs_plan *plan, const struct tfs_stage *stage)
 {
     struct tfs_step *step = tfs_plan_step(plan, stage);
@@ -137,6 +155,7 @@ static void review_flow(struct tfs_plan *plan, const struct tfs_stage *stage)
         step->stride = step->cut->block;
     else if (step->split && stage->feeds > 0)
         review_split(plan, stage);
+    review_errors(plan, stage);
     if (step->whole && !step->dropped)
         review_whole(plan, stage);
     if (is_unpredictable(plan, stage))

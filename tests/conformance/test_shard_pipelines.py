@@ -338,3 +338,16 @@ def test_a_shuffle_that_fills_a_table_is_pinned(sidecar, mode):
     dataset = Dataset.range(60).map(table.lookup)
     assert hazards(explain(sidecar, dataset, f"mode={mode}")) == {"unseeded": "repaired"}
     assert dealt(sidecar, dataset, f"mode={mode}") == list(range(60))
+
+
+def test_errors_that_pass_through_a_hint_are_never_called_exact(sidecar):
+    def parse(texts):
+        return texts.map(lambda text: tf.strings.to_number(text, tf.int64))
+
+    texts = Dataset.from_tensor_slices(["x" if n % 7 == 0 else str(n) for n in range(60)])
+    plan = explain(sidecar, parse(texts).shard(HINT, HINT).ignore_errors(), "policy=hint")
+    assert (plan["exact"], hazards(plan)) == (False, {"ignored_errors": "remains"})
+    for hinted in (parse(texts.shard(HINT, HINT)), parse(texts).ignore_errors().shard(HINT, HINT)):
+        dataset = hinted.ignore_errors()
+        assert explain(sidecar, dataset, "policy=hint")["exact"]
+        assert dealt(sidecar, dataset, "policy=hint") == [n for n in range(60) if n % 7]
