@@ -74,6 +74,16 @@ static int64_t count_unbatched(const struct tfs_stage *stage, int64_t input)
     return multiply(input, rows < 0 ? TFS_UNCOUNTED : rows);
 }
 
+/* Unless told to stop at the first empty input, a mixture goes on with the others. */
+static bool outlasts_finite_inputs(const struct tfs_stage *stage)
+{
+    bool endless = false;
+    for (size_t i = 1; i < stage->feeds; i++)
+        endless |= tfs_stage_input(stage, i)->count == TFS_ENDLESS;
+    return endless && tfs_stage_input(stage, 0)->count == TFS_ENDLESS &&
+           !tfs_attr_number(stage->node, "stop_on_empty_dataset", false);
+}
+
 int64_t tfs_stage_count(const struct tfs_stage *stage, int64_t input)
 {
     switch (stage->op->role) {
@@ -111,8 +121,11 @@ int64_t tfs_stage_count(const struct tfs_stage *stage, int64_t input)
     case TFS_ROLE_FILTER:
     case TFS_ROLE_REBATCH:
     case TFS_ROLE_BUCKET:
-    case TFS_ROLE_MIX:
         return multiply(input, TFS_UNCOUNTED);
+    case TFS_ROLE_MIX:
+        return outlasts_finite_inputs(stage) ? TFS_ENDLESS : multiply(input, TFS_UNCOUNTED);
+    case TFS_ROLE_SEQUENTIAL:
+        return stage->op->flags & TFS_ONE_FOR_ONE ? input : TFS_UNCOUNTED;
     case TFS_ROLE_VALUE: /* A call may return a dataset, from one of several branches. */
         return stage->body && stage->body->count == TFS_ENDLESS ? TFS_ENDLESS : TFS_UNCOUNTED;
     default:

@@ -157,7 +157,7 @@ static const struct tfs_op ops[] = {
     {"SamplingDataset", "sampling", TFS_ROLE_FILTER, "d.st"},
     {"SaveDataset", "save", TFS_ROLE_VALUE, "*", TFS_OPAQUE},
     {"SaveDatasetV2", "save", TFS_ROLE_PASS, "d.*", TFS_OPAQUE},
-    {"ScanDataset", "scan", TFS_ROLE_SEQUENTIAL, "d*"},
+    {"ScanDataset", "scan", TFS_ROLE_SEQUENTIAL, "d*", TFS_ONE_FOR_ONE},
     {"SetStatsAggregatorDataset", "set_stats_aggregator", TFS_ROLE_PASS, "d...", TFS_STATEFUL},
     {"ShardDataset", "shard", TFS_ROLE_SHARD, "dni", TFS_WALKABLE},
     {"ShuffleAndRepeatDataset", "shuffle_and_repeat", TFS_ROLE_SHUFFLE, "dnste", TFS_WALKABLE},

@@ -60,6 +60,8 @@ enum tfs_op_flag {
     TFS_INITIALIZES =
         1 << 14,         /* Outside a function, it only gives a table or variable its value. */
     TFS_INERT = 1 << 15, /* It cannot tell one batch from another. */
+
+    TFS_ONE_FOR_ONE = 1 << 16, /* A sequential op that yields an element for each that it reads. */
 };
 
 /* The letters that name an op's inputs, in order. "." is one that does not matter here. */

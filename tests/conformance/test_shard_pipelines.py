@@ -351,3 +351,15 @@ def test_errors_that_pass_through_a_hint_are_never_called_exact(sidecar):
         dataset = hinted.ignore_errors()
         assert explain(sidecar, dataset, "policy=hint")["exact"]
         assert dealt(sidecar, dataset, "policy=hint") == [n for n in range(60) if n % 7]
+
+
+def test_inner_datasets_stay_endless_through_scan_and_sampling(sidecar, files):
+    def scanned(name):
+        return read(name).repeat().scan(0, lambda state, n: (state, n))
+
+    def mixed(name):
+        return Dataset.sample_from_datasets([read(name).repeat(), Dataset.range(3)], seed=1)
+
+    for inner in (scanned, mixed):
+        dataset = Dataset.from_tensor_slices(files).flat_map(inner)
+        assert hazards(explain(sidecar, dataset)) == {"positional": "fell_back"}
