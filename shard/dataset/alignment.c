@@ -136,7 +136,8 @@ static void follow(const struct tfs_plan *plan, struct layout *layouts,
     }
     enum tfs_role role = stage->op->role;
     if (tfs_plan_step(plan, stage)->dropped && role == TFS_ROLE_SHUFFLE)
-        layout.shuffles = mix_settings(layout.shuffles, plan, stage);
+        layout.shuffles =
+            mix_settings(mix_number(layout.shuffles, (uint64_t)stage->count), plan, stage);
     if (role == TFS_ROLE_ZIP) {
         layout.proven = arriving(plan, layouts, stage, 0).proven;
         layout.assumed = arriving(plan, layouts, stage, 0).assumed;

@@ -363,3 +363,10 @@ def test_inner_datasets_stay_endless_through_scan_and_sampling(sidecar, files):
     for inner in (scanned, mixed):
         dataset = Dataset.from_tensor_slices(files).flat_map(inner)
         assert hazards(explain(sidecar, dataset)) == {"positional": "fell_back"}
+
+
+def test_one_seed_shuffles_lists_of_two_lengths_differently(sidecar, files):
+    names = Dataset.from_tensor_slices(files)
+    sides = names.shuffle(6, seed=1).repeat(2), names.repeat(2).shuffle(6, seed=1)
+    dataset = Dataset.zip(*(side.flat_map(read) for side in sides))
+    assert hazards(explain(sidecar, dataset)) == {"misaligned": "fell_back"}
