@@ -124,6 +124,18 @@ static struct layout arriving(const struct tfs_plan *plan, struct layout *layout
     return layout;
 }
 
+/* Whether the places that a stage gives its elements do not depend on what they hold. */
+static bool moves_by_settings(const struct tfs_plan *plan, const struct tfs_stage *stage)
+{
+    enum tfs_role role = stage->op->role;
+    if (role == TFS_ROLE_UNBATCH) {
+        const struct tfs_stage *batch = tfs_stage_batch_before(stage);
+        return batch && tfs_plan_step(plan, batch)->split;
+    }
+    return role == TFS_ROLE_SHUFFLE || role == TFS_ROLE_REPEAT || role == TFS_ROLE_BATCH ||
+           role == TFS_ROLE_WINDOW || role == TFS_ROLE_CONCATENATE;
+}
+
 static void follow(const struct tfs_plan *plan, struct layout *layouts,
                    const struct tfs_stage *stage)
 {
@@ -142,14 +154,12 @@ static void follow(const struct tfs_plan *plan, struct layout *layouts,
         layout.proven = arriving(plan, layouts, stage, 0).proven;
         layout.assumed = arriving(plan, layouts, stage, 0).assumed;
     } else if (stage->feeds > 0 && !tfs_stage_keeps_places(stage)) {
-        bool by_settings = role == TFS_ROLE_SHUFFLE || role == TFS_ROLE_REPEAT ||
-                           role == TFS_ROLE_BATCH || role == TFS_ROLE_WINDOW ||
-                           role == TFS_ROLE_CONCATENATE;
-        bool by_size = role == TFS_ROLE_EXPAND || role == TFS_ROLE_UNBATCH;
+        bool by_settings = moves_by_settings(plan, stage);
+        bool by_files = role == TFS_ROLE_EXPAND && (stage->traits & TFS_READS_FILES);
         layout.proven = by_settings ? mix_settings(layout.proven, plan, stage)
                                     : mix_number(layout.proven, layout.content);
         layout.assumed =
-            by_settings || by_size ? mix_settings(layout.assumed, plan, stage) : layout.proven;
+            by_settings || by_files ? mix_settings(layout.assumed, plan, stage) : layout.proven;
     }
     *layout_of(plan, layouts, stage) = layout;
 }

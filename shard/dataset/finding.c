@@ -129,8 +129,7 @@ static const struct wording wordings[TFS_HAZARD_COUNT] = {
             "ignored_errors",
             false,
             "would hide errors from upstream of the shard, each of which makes the shard lose "
-            "count, "
-            "losing some records and repeating others",
+            "count, losing some records and repeating others",
             "call ignore_errors() before shard() too",
         },
     [TFS_HAZARD_SHARED_CACHE] =

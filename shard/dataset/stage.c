@@ -172,6 +172,15 @@ bool tfs_stage_stacks_batches(const struct tfs_stage *stage)
     return input->groupings > 0 && !tfs_element_has_fixed_rows(tfs_element_of(input));
 }
 
+const struct tfs_stage *tfs_stage_batch_before(const struct tfs_stage *stage)
+{
+    /* Python puts a map that computes nothing ahead of every unbatch and rebatch. */
+    const struct tfs_stage *input = tfs_stage_input(stage, 0);
+    if (input->op->role == TFS_ROLE_MAP && !(input->traits & TFS_COMPUTES))
+        input = tfs_stage_input(input, 0);
+    return input->op->role == TFS_ROLE_BATCH ? input : NULL;
+}
+
 bool tfs_stage_drops_remainder(const struct tfs_stage *stage)
 {
     if (stage->feeds == 0 || !(stage->traits & TFS_DROPS))

@@ -95,6 +95,9 @@ bool tfs_stage_judges_batches(const struct tfs_stage *stage);
 /* Whether it fails if its input's partial batch comes at another place. */
 bool tfs_stage_stacks_batches(const struct tfs_stage *stage);
 
+/* The batch that an unbatch or rebatch takes apart just as it was made, or NULL. */
+const struct tfs_stage *tfs_stage_batch_before(const struct tfs_stage *stage);
+
 /* Whether it drops a partial batch at the end of a stream that does end. */
 bool tfs_stage_drops_remainder(const struct tfs_stage *stage);
 

@@ -61,19 +61,10 @@ static uint64_t decisive_results(const struct tfs_stage *stage)
     }
 }
 
-/* Python puts a map that computes nothing ahead of every unbatch and rebatch. */
-static bool undoes_batch(const struct tfs_stage *stage)
-{
-    const struct tfs_stage *input = tfs_stage_input(stage, 0);
-    if (input->op->role == TFS_ROLE_MAP && !(input->traits & TFS_COMPUTES))
-        input = tfs_stage_input(input, 0);
-    return input->op->role == TFS_ROLE_BATCH;
-}
-
 /* A function may have drawn the order of the rows, or their number, as in the first component. */
 static uint64_t decisive_rows(const struct tfs_pipeline *pipeline, const struct tfs_stage *stage)
 {
-    if (undoes_batch(stage))
+    if (tfs_stage_batch_before(stage))
         return 0;
     if (pipeline->traces_order)
         return ALL;

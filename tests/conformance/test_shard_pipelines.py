@@ -270,6 +270,23 @@ def test_lists_that_are_shuffled_alike_stay_paired(sidecar, files):
     assert hazards(explain(sidecar, Dataset.zip(side(1), side(2)))) == {"misaligned": "fell_back"}
 
 
+def test_only_files_are_assumed_to_pair_up(sidecar):
+    def hinted(dataset):
+        return dataset.shard(HINT, HINT)
+
+    numbers = Dataset.range(36)
+    rows = [hinted(Dataset.range(12 * size).batch(size)).unbatch() for size in (2, 3)]
+    runs = [hinted(numbers).flat_map(f) for f in (Dataset.range, lambda n: Dataset.range(35 - n))]
+    for sides in (rows, runs):
+        plan = explain(sidecar, Dataset.zip(*sides), "policy=hint")
+        assert hazards(plan) == {"misaligned": "refused"}
+
+    undone = [hinted(side).batch(5).unbatch() for side in (numbers, numbers.map(tf.negative))]
+    sums = Dataset.zip(*undone).map(tf.add)
+    assert explain(sidecar, sums, "policy=hint")["exact"]
+    assert dealt(sidecar, sums, "policy=hint") == [0] * 36
+
+
 def test_hints_must_cover_every_input(sidecar):
     hinted, plain = Dataset.range(30).shard(HINT, HINT), Dataset.range(30, 60)
     plan = explain(sidecar, hinted.concatenate(plain), "policy=hint")
