@@ -28,6 +28,7 @@ from .client import (
 from .wire import decode
 
 BENCH_SECONDS = 300.0
+WAKE_UP_BYTES = 400  # A socket pair holds fewer writes than this.
 
 TENSORFLOW_LEADER = """
 import sys
@@ -65,6 +66,14 @@ def tensorflow_leader() -> Iterator[str]:
             child.kill()
 
 
+async def close(*clients: Client) -> None:
+    """grpcio writes a byte for each event, but reads only one in a turn of the loop. If its socket
+    is still full when the last channel goes, it waits for ever for the thread that writes."""
+    for _ in range(WAKE_UP_BYTES):
+        await asyncio.sleep(0)
+    await asyncio.gather(*(client.close() for client in clients))
+
+
 async def run_cases(address: str, cases: Sequence[Case], verbose: bool) -> int:
     """Run the cases and return how many failed."""
     failed = 0
@@ -78,7 +87,7 @@ async def run_cases(address: str, cases: Sequence[Case], verbose: bool) -> int:
             failed += 1
             print(f"FAIL {function.__name__}: {problem!r}", flush=True)
         finally:
-            await client.close()
+            await close(client)
     return failed
 
 
@@ -110,7 +119,7 @@ async def bench(address: str, size: int, connections: int) -> int:
         print(f"FAIL bench: {problem}")
         return 1
     finally:
-        await asyncio.gather(*(client.close() for client in clients))
+        await close(*clients)
     each = len(distinct[0].body)
     print(
         f"{size} members, {len(clients)} connections, {each} bytes per reply, {each * size} in all"
