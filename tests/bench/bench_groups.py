@@ -12,7 +12,6 @@ from harness.tensorflow_workers import tensorflow_leader
 
 GROUP_CLIENT = Path(PROGRAM).parent / "tests/bench/group_client"
 ROUNDS = 7
-LARGE_ROUNDS = 3
 
 
 def cpu_seconds(pid):
@@ -29,12 +28,12 @@ def form_with_python(address, pid):
 
 
 def compare_with_tensorflow():
-    with tensorflow_leader() as (address, pid):
-        theirs = [form_with_python(address, pid) for _ in range(LARGE_ROUNDS)]
-    with Sidecar() as sidecar:
-        ours = [form_with_python(sidecar.grpc, sidecar.process.pid) for _ in range(LARGE_ROUNDS)]
+    with tensorflow_leader() as tensorflow, Sidecar() as sidecar:
+        leaders = [tensorflow, (sidecar.grpc, sidecar.process.pid)]
+        rounds = [[form_with_python(*leader) for leader in leaders] for _ in range(ROUNDS)]
+    theirs, ours = zip(*rounds, strict=True)
     for column, (name, goal) in enumerate([("sooner than", 5), ("on less CPU time than", 50)]):
-        our, their = (min(run[column] for run in runs) for runs in (ours, theirs))
+        our, their = (statistics.median(run[column] for run in runs) for runs in (ours, theirs))
         report(
             f"a group of 2,048 forms {name} on TensorFlow's leader",
             their / our,
