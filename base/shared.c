@@ -32,6 +32,6 @@ void tfs_shared_release(struct tfs_shared *shared)
     if (!shared || --shared->references > 0)
         return;
     tfs_shared_release(shared->json);
-    tfs_shared_release(shared->gzip);
+    tfs_shared_release(shared->deflated);
     free(shared);
 }

@@ -8,7 +8,7 @@ struct tfs_shared {
     struct tfs_slice bytes;
     /* The same content in other encodings, each made at most once. This object owns them. */
     struct tfs_shared *json;
-    struct tfs_shared *gzip;
+    struct tfs_shared *deflated;
 };
 
 /* A copy of `bytes` with one reference, or NULL. */

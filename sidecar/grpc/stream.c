@@ -290,10 +290,10 @@ void tfs_grpc_stream_lend_message(struct tfs_grpc_stream *stream, const struct t
     lend(stream, message, false);
 }
 
-void tfs_grpc_stream_lend_gzip(struct tfs_grpc_stream *stream, const struct tfs_rope *message)
+void tfs_grpc_stream_lend_deflated(struct tfs_grpc_stream *stream, const struct tfs_rope *message)
 {
-    tfs_grpc_stream_respond(stream,
-                            TFS_LITERAL(RESPONSE_HEADERS TFS_GRPC_ENTRY("grpc-encoding", "gzip")));
+    tfs_grpc_stream_respond(
+        stream, TFS_LITERAL(RESPONSE_HEADERS TFS_GRPC_ENTRY("grpc-encoding", "deflate")));
     lend(stream, message, true);
 }
 

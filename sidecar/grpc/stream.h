@@ -85,8 +85,8 @@ void tfs_grpc_stream_write_message(struct tfs_grpc_stream *stream, struct tfs_sl
 /* Queues the last message without a copy. The rope must stay as it is while the stream is open. */
 void tfs_grpc_stream_lend_message(struct tfs_grpc_stream *stream, const struct tfs_rope *message);
 
-/* The same, for a server's only message, which is in gzip. */
-void tfs_grpc_stream_lend_gzip(struct tfs_grpc_stream *stream, const struct tfs_rope *message);
+/* The same, for a server's only message, which is compressed. */
+void tfs_grpc_stream_lend_deflated(struct tfs_grpc_stream *stream, const struct tfs_rope *message);
 
 /* Lets the peer of a paced stream send `count` more bytes. */
 void tfs_grpc_stream_consume(struct tfs_grpc_stream *stream, size_t count);

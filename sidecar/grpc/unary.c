@@ -3,8 +3,8 @@
 #include <stdlib.h>
 
 #include "sidecar/api/call.h"
+#include "sidecar/grpc/deflate.h"
 #include "sidecar/grpc/framing.h"
-#include "sidecar/grpc/gzip.h"
 
 /* Freed when the stream has closed and the call is done, whichever comes last. */
 struct exchange {
@@ -13,7 +13,7 @@ struct exchange {
     struct tfs_grpc_reader request;
     struct tfs_rope response;
     bool running;
-    bool accepts_gzip;
+    bool accepts_deflate;
 };
 
 static struct exchange *exchange_of(struct tfs_grpc_stream *stream)
@@ -31,12 +31,12 @@ static void destroy(struct exchange *exchange)
 static void succeed(struct exchange *exchange)
 {
     struct tfs_call *call = &exchange->call;
-    bool compresses = exchange->accepts_gzip && call->shared && !call->shared_field;
-    const struct tfs_shared *gzip = compresses ? tfs_grpc_gzip(call->shared) : NULL;
+    bool compresses = exchange->accepts_deflate && call->shared && !call->shared_field;
+    const struct tfs_shared *deflated = compresses ? tfs_grpc_deflate(call->shared) : NULL;
     exchange->response.arena = &call->arena;
-    if (gzip) {
-        tfs_rope_borrow(&exchange->response, gzip->bytes);
-        tfs_grpc_stream_lend_gzip(&exchange->stream, &exchange->response);
+    if (deflated) {
+        tfs_rope_borrow(&exchange->response, deflated->bytes);
+        tfs_grpc_stream_lend_deflated(&exchange->stream, &exchange->response);
     } else {
         tfs_call_write_response(call, &exchange->response);
         tfs_grpc_stream_lend_message(&exchange->stream, &exchange->response);
@@ -116,7 +116,7 @@ enum tfs_code tfs_grpc_unary_accept(const struct tfs_grpc_arrival *arrival,
         return tfs_out_of_memory(err);
     tfs_call_init(&exchange->call, arrival->api, operation, on_done);
     exchange->call.timeout_ms = ahead_of(arrival->timeout_ms);
-    exchange->accepts_gzip = tfs_grpc_accepts_gzip(arrival->headers);
+    exchange->accepts_deflate = tfs_grpc_accepts_deflate(arrival->headers);
     tfs_grpc_stream_accept(&exchange->stream, arrival->connection, arrival->id, &events);
     return TFS_OK;
 }

@@ -1,8 +1,8 @@
 """The gRPC listener, against grpcio and against a client that breaks the rules."""
 
-import gzip
 import socket
 import struct
+import zlib
 
 import grpc
 import pytest
@@ -241,7 +241,7 @@ def test_a_long_member_list_is_compressed_for_those_who_accept_it(sidecar, chann
             client.request(COMPLETE_GROUP, request, grpc_accept_encoding=accepted)
         )[0]
 
-    assert ask_again("identity,deflate") == framed(plain)
+    assert ask_again("identity,gzip") == framed(plain)
     compressed = ask_again("identity, deflate, gzip")
     assert compressed[0] == 1 and len(compressed) < len(plain) / 4
-    assert gzip.decompress(compressed[5:]) == plain
+    assert zlib.decompress(compressed[5:]) == plain
