@@ -262,7 +262,7 @@ void tfs_grpc_stream_write(struct tfs_grpc_stream *stream, struct tfs_slice byte
 static void write_prefix(struct tfs_grpc_stream *stream, size_t size, bool compressed)
 {
     struct tfs_grpc_prefix prefix = tfs_grpc_prefix((uint32_t)size);
-    prefix.bytes[0] = compressed;
+    prefix.bytes[0] = (char)compressed;
     if (size > UINT32_MAX && takes_more(stream))
         give_up(stream);
     tfs_grpc_stream_write(stream, (struct tfs_slice){prefix.bytes, sizeof prefix.bytes});
