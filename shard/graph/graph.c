@@ -150,12 +150,6 @@ const struct tfs_node *tfs_graph_find(const struct tfs_graph *graph, struct tfs_
     return tfs_table_get(&graph->by_name, name);
 }
 
-static bool closes_loop(const struct tfs_node *source)
-{
-    return tfs_slice_is(source->op, "NextIteration") ||
-           tfs_slice_is(source->op, "RefNextIteration");
-}
-
 enum tfs_code tfs_graph_sort(const struct tfs_graph *graph, const struct tfs_node ***order,
                              struct tfs_error *err)
 {
@@ -184,7 +178,7 @@ enum tfs_code tfs_graph_sort(const struct tfs_graph *graph, const struct tfs_nod
         }
         const struct tfs_node *source = node->inputs[(*seen)++ - 1].node;
         uint32_t *state = &visits[tfs_node_id(graph, source)];
-        if (*state == SORTED || closes_loop(source))
+        if (*state == SORTED || tfs_node_repeats_loop(source))
             continue;
         if (*state != 0)
             return tfs_fail(err, TFS_INVALID_ARGUMENT,

@@ -44,6 +44,12 @@ struct tfs_node {
 enum tfs_code tfs_node_read(const struct tfs_field *field, uint64_t max_depth, struct tfs_node *out,
                             struct tfs_error *err);
 
+/* Whether its output is a while loop's edge back to the start. */
+static inline bool tfs_node_repeats_loop(const struct tfs_node *node)
+{
+    return tfs_slice_is(node->op, "NextIteration") || tfs_slice_is(node->op, "RefNextIteration");
+}
+
 /* The node behind data input `position`; NULL if there are not that many. */
 static inline const struct tfs_node *tfs_node_input(const struct tfs_node *node, size_t position)
 {

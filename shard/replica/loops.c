@@ -27,16 +27,11 @@ static bool exits_loop(const struct tfs_node *node)
     return tfs_slice_is(node->op, "Exit") || tfs_slice_is(node->op, "RefExit");
 }
 
-static bool repeats_loop(const struct tfs_node *node)
-{
-    return tfs_slice_is(node->op, "NextIteration") || tfs_slice_is(node->op, "RefNextIteration");
-}
-
 /* All inputs of a node are in one frame, so any will do that does not lead round the loop. */
 static const struct tfs_node *forward_source(const struct tfs_node *node)
 {
     for (size_t i = 0; i < node->input_count; i++) {
-        if (!repeats_loop(node->inputs[i].node))
+        if (!tfs_node_repeats_loop(node->inputs[i].node))
             return node->inputs[i].node;
     }
     return NULL;
@@ -105,7 +100,7 @@ static enum tfs_code split_loops(const struct tfs_copier *copier, struct tfs_loo
     for (size_t i = 0; i < graph->node_count; i++) {
         const struct tfs_node *node = &graph->nodes[i];
         if (around[i] && copier->copies[i].count > 1 &&
-            (repeats_loop(node) || tfs_slice_is(node->op, "LoopCond")))
+            (tfs_node_repeats_loop(node) || tfs_slice_is(node->op, "LoopCond")))
             around[i]->steerer = copier->copies[i].placement;
     }
     for (size_t i = 0; i < graph->node_count; i++) {
