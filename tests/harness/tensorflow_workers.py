@@ -7,9 +7,8 @@ import contextlib
 import json
 import multiprocessing
 import os
-import socket
 
-from harness.sidecar import PATIENCE
+from harness.sidecar import PATIENCE, free_port
 
 PROCESSES = multiprocessing.get_context("forkserver")
 PROCESSES.set_forkserver_preload(["tensorflow"])
@@ -78,15 +77,6 @@ def lead(pipe, address):
 
 
 @contextlib.contextmanager
-def reserved_address():
-    """A port that TensorFlow can listen on, and that the system gives to nobody else meanwhile."""
-    with socket.socket() as holder:
-        holder.bind(("127.0.0.1", 0))
-        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        yield f"127.0.0.1:{holder.getsockname()[1]}"
-
-
-@contextlib.contextmanager
 def started(function, *arguments):
     """Yields the process, and a function that waits for what it sends."""
     ours, theirs = PROCESSES.Pipe()
@@ -108,7 +98,7 @@ def started(function, *arguments):
 def run_job(script, sidecars):
     """Runs a worker for each sidecar, and returns what each reduced, gathered and was sent."""
     with contextlib.ExitStack() as stack:
-        workers = [stack.enter_context(reserved_address()) for _ in sidecars]
+        workers = [f"127.0.0.1:{free_port()}" for _ in sidecars]
         running = [
             stack.enter_context(started(work, script, sidecar.url, workers, index))
             for index, sidecar in enumerate(sidecars)
@@ -119,6 +109,7 @@ def run_job(script, sidecars):
 @contextlib.contextmanager
 def tensorflow_leader():
     """Yields the address and the process id of TensorFlow's own group leader."""
-    with reserved_address() as address, started(lead, address) as (process, receive):
+    address = f"127.0.0.1:{free_port()}"
+    with started(lead, address) as (process, receive):
         receive()
         yield address, process.pid
